@@ -1,0 +1,1 @@
+"""TensorFlow's Python names. Each function converts its arguments and calls down."""

@@ -1,0 +1,1 @@
+"""From kernels traced on symbolic arrays to machine code."""

@@ -1,0 +1,1 @@
+"""Dtypes, shapes, errors, tensors, the op registry and the dispatch point."""

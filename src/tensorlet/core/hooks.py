@@ -1,0 +1,19 @@
+"""What a lower layer needs from a higher one, found by name on first use."""
+
+from importlib import import_module
+from typing import Any
+
+_PROVIDERS = {
+    "shape_to_proto": "tensorlet.formats.tensors",
+    "node_to_proto": "tensorlet.graph.exporting",
+    "graph_to_proto": "tensorlet.graph.exporting",
+    "run_function": "tensorlet.runtime.executable",
+    "run_in_session": "tensorlet.runtime.session",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PROVIDERS:
+        raise AttributeError(name)
+    globals()[name] = provided = getattr(import_module(_PROVIDERS[name]), name)
+    return provided

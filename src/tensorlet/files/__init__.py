@@ -1,0 +1,1 @@
+"""Filesystems by URI scheme."""

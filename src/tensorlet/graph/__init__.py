@@ -1,0 +1,1 @@
+"""The graph IR, functions, GraphDef import and export, and passes."""

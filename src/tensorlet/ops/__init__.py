@@ -1,0 +1,1 @@
+"""Op definitions, one family to a module."""

@@ -1,0 +1,1 @@
+"""Object graphs: modules, checkpoints and SavedModels."""

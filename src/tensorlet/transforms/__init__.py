@@ -1,0 +1,1 @@
+"""Gradients, tracing and control flow."""
