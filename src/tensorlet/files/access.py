@@ -1,0 +1,303 @@
+"""Plain file operations on any filesystem, failing with `tf.errors`. Only `glob` matches patterns."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import re
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from tensorlet.core import errors
+from tensorlet.files import paths
+from tensorlet.files.filesystem import FileStat, FileSystem, copy_contents, resolve
+from tensorlet.files.local import LOCAL, sync_directory
+from tensorlet.files.paths import PathLike
+
+_ERRNO_NAMES: dict[type[errors.OpError], str] = {
+    errors.NotFoundError: "ENOENT ENODEV ENXIO",
+    errors.AlreadyExistsError: "EEXIST",
+    errors.PermissionDeniedError: "EACCES EPERM EROFS",
+    errors.FailedPreconditionError: "EISDIR ENOTDIR ENOTEMPTY EBADF EBUSY ETXTBSY EPIPE",
+    errors.InvalidArgumentError: "EINVAL ENAMETOOLONG ESPIPE EILSEQ",
+    errors.ResourceExhaustedError: "ENOSPC EDQUOT EMFILE ENFILE EMLINK ENOMEM",
+    errors.OutOfRangeError: "EFBIG EOVERFLOW",
+    errors.UnimplementedError: "ENOSYS ENOTSUP EXDEV",
+    errors.DeadlineExceededError: "ETIMEDOUT",
+    errors.UnavailableError: "EAGAIN ECONNREFUSED ECONNRESET EHOSTUNREACH ENETUNREACH",
+}
+_BY_ERRNO = {getattr(errno, name): kind for kind, names in _ERRNO_NAMES.items() for name in names.split()}
+# Filesystems written in Python often raise these with no number.
+_ERRNO_OF_CLASS: dict[type, int] = {
+    FileNotFoundError: errno.ENOENT,
+    FileExistsError: errno.EEXIST,
+    PermissionError: errno.EACCES,
+    IsADirectoryError: errno.EISDIR,
+    NotADirectoryError: errno.ENOTDIR,
+    TimeoutError: errno.ETIMEDOUT,
+}
+_WILDCARD = re.compile(r"[*?[\\]")
+
+
+@contextlib.contextmanager
+def reporting(path: str) -> Iterator[None]:
+    """Turns an `OSError` into the matching one of `tf.errors`."""
+    try:
+        yield
+    except OSError as error:
+        number = _ERRNO_OF_CLASS.get(type(error), error.errno)
+        reason = error.strerror or (os.strerror(number) if number else str(error))
+        raise _BY_ERRNO.get(number, errors.UnknownError)(f"{path}; {reason}") from None
+    except NotImplementedError:
+        raise errors.UnimplementedError(f"{path}; its filesystem does not support this operation") from None
+
+
+@contextlib.contextmanager
+def _at(path: PathLike) -> Iterator[tuple[FileSystem, str]]:
+    text = paths.as_text(path)
+    with reporting(text):
+        yield resolve(text)
+
+
+def local_path(path: PathLike) -> str | None:
+    """The operating system's name for a path, or None if it is on another filesystem."""
+    with _at(path) as (filesystem, name):
+        return name if filesystem is LOCAL else None
+
+
+def open_read(path: PathLike) -> BinaryIO:
+    with _at(path) as (filesystem, name):
+        return filesystem.open(name, "rb")
+
+
+def open_write(path: PathLike, *, append: bool = False) -> BinaryIO:
+    with _at(path) as (filesystem, name):
+        return filesystem.open(name, "ab" if append else "wb")
+
+
+def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
+    """A whole file. One of more than `limit` bytes is refused unread."""
+    with _at(path) as (filesystem, name), filesystem.open(name, "rb") as file:
+        if limit is not None and (length := filesystem.stat(name).length) > limit:
+            raise errors.ResourceExhaustedError(f"{name} has {length} bytes, over the limit of {limit}.")
+        return file.read()
+
+
+@contextlib.contextmanager
+def write_durably(path: PathLike) -> Iterator[BinaryIO]:
+    """Writes a new file through to the disk. If that fails, the file is removed."""
+    with _at(path) as (filesystem, name):
+        file = filesystem.open(name, "wb")
+        try:
+            with file:
+                yield file
+                if filesystem is LOCAL:
+                    file.flush()
+                    os.fsync(file.fileno())
+        except BaseException:
+            discard(path)
+            raise
+
+
+@contextlib.contextmanager
+def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
+    """A file to write, which replaces `path` when the block ends well. Until then `path` is untouched."""
+    path = paths.as_text(path)
+    temporary = paths.temporary_beside(path)
+    try:
+        with write_durably(temporary) as file:
+            yield file
+        rename(temporary, path)
+    except BaseException as error:
+        discard(temporary)
+        if isinstance(error, errors.OpError):
+            error.message = error.message.replace(temporary, path)
+        raise
+    sync_folder(paths.split(path)[0])
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    """Replaces a file atomically."""
+    with write_atomically(path) as file:
+        file.write(data)
+
+
+def sync_folder(path: PathLike) -> None:
+    if (name := local_path(path)) is not None:
+        sync_directory(name)
+
+
+def stat(path: PathLike) -> FileStat:
+    with _at(path) as (filesystem, name):
+        return filesystem.stat(name)
+
+
+def _find(path: PathLike) -> FileStat | None:
+    try:
+        return stat(path)
+    except (errors.NotFoundError, errors.FailedPreconditionError, errors.InvalidArgumentError):
+        return None
+
+
+def exists(path: PathLike) -> bool:
+    return _find(path) is not None
+
+
+def is_directory(path: PathLike) -> bool:
+    found = _find(path)
+    return found is not None and found.is_directory
+
+
+def list_directory(path: PathLike) -> list[str]:
+    """The bare names in a directory, sorted."""
+    with _at(path) as (filesystem, name):
+        try:
+            return sorted(filesystem.list_directory(name))
+        except NotADirectoryError:
+            raise FileNotFoundError(errno.ENOENT, "Not a directory") from None
+
+
+def make_directory(path: PathLike) -> None:
+    with _at(path) as (filesystem, name):
+        filesystem.make_directory(name)
+
+
+def make_directories(path: PathLike) -> None:
+    """Makes a directory and those above it, unless they exist."""
+    with _at(path) as (filesystem, name):
+        filesystem.make_directories(name)
+
+
+def remove(path: PathLike) -> None:
+    with _at(path) as (filesystem, name):
+        filesystem.remove(name)
+
+
+def discard(path: PathLike) -> None:
+    """Removes a file if it can; for clearing up, where a failure would hide the outcome that matters."""
+    with contextlib.suppress(errors.OpError):
+        remove(path)
+
+
+def remove_directory(path: PathLike) -> None:
+    """Removes an empty directory."""
+    with _at(path) as (filesystem, name):
+        filesystem.remove_directory(name)
+
+
+def remove_tree(path: PathLike) -> None:
+    with _at(path) as (filesystem, name):
+        filesystem.remove_tree(name)
+
+
+def _refuse_existing(target: PathLike, overwrite: bool) -> None:
+    if not overwrite and exists(target):
+        raise errors.AlreadyExistsError(f"{paths.as_text(target)}; file already exists")
+
+
+def rename(source: PathLike, target: PathLike, overwrite: bool = True) -> None:
+    _refuse_existing(target, overwrite)
+    with _at(source) as (filesystem, name):
+        target_filesystem, target_name = resolve(paths.as_text(target))
+        if target_filesystem is not filesystem:
+            raise errors.UnimplementedError(f"Cannot rename {name} to {target_name}, on another filesystem.")
+        filesystem.rename(name, target_name)
+
+
+def copy(source: PathLike, target: PathLike, overwrite: bool = True) -> None:
+    """Copies a file, also between filesystems. The target appears whole or not at all."""
+    _refuse_existing(target, overwrite)
+    with open_read(source) as reading, write_atomically(target) as writing:
+        copy_contents(reading, writing)
+
+
+def link_or_copy(source: str, target: str) -> None:
+    """Gives a local file a second name, or copies it where the filesystem has no hard links."""
+    discard(target)
+    try:
+        os.link(local_path(source) or source, local_path(target) or target)
+    except OSError:
+        copy(source, target)
+
+
+def is_pattern(path: str) -> bool:
+    return _WILDCARD.search(path) is not None
+
+
+def _matching_children(folder: str, pattern: str) -> list[str]:
+    import fnmatch
+
+    # Python's patterns lack the backslash escape and the caret.
+    escapes = {"[^": "[!", "\\*": "[*]", "\\?": "[?]", "\\[": "[[]"}
+    pattern = re.sub(r"\\.|\[\^", lambda found: escapes.get(found[0], found[0][1]), pattern)
+    try:
+        names = list_directory(folder)
+    except (errors.NotFoundError, errors.PermissionDeniedError):
+        return []
+    return [paths.join(folder, name) for name in names if fnmatch.fnmatchcase(name, pattern)]
+
+
+def glob(pattern: PathLike, under: str = "") -> list[str]:
+    """The sorted paths that match `*`, `?` and `[...]`. A relative pattern starts at the literal `under`."""
+    pattern = paths.as_text(pattern)
+    wildcard = _WILDCARD.search(pattern)
+    if wildcard is None:
+        return [path for path in [paths.join(under, pattern)] if exists(path)]
+    start = pattern.rfind("/", 0, wildcard.start()) + 1
+    matches = [paths.join(under, pattern[:start]) or "."]
+    for part in filter(None, pattern[start:].split("/")):
+        if is_pattern(part):
+            matches = [child for folder in matches for child in _matching_children(folder, part)]
+        else:
+            matches = list(filter(exists, (paths.join(folder, part) for folder in matches)))
+    return sorted(filter(is_directory, matches) if pattern.endswith("/") else matches)
+
+
+class PositionedFile:
+    """An open file that many threads read at offsets. A local one outlives the replacement of its path."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = paths.as_text(path)
+        self._lock = threading.Lock()
+        with _at(path) as (filesystem, name):
+            self._file: Any = filesystem.open(name, "rb")
+            self.close = weakref.finalize(self, self._file.close)
+            self._local = filesystem is LOCAL
+            self.size: int = (
+                os.fstat(self._file.fileno()).st_size if self._local else filesystem.stat(name).length
+            )
+
+    def check_range(self, offset: int, size: int) -> None:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise errors.DataLossError(
+                f"{self.path} is cut short or damaged: it has {self.size} bytes, "
+                f"but {size} are needed at offset {offset}."
+            )
+
+    def _read_some(self, offset: int, buffer: memoryview) -> int:
+        if self._local:
+            return os.preadv(self._file.fileno(), [buffer], offset)
+        with self._lock:
+            self._file.seek(offset)
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def read_into(self, offset: int, buffer: Any) -> None:
+        """Fills a flat buffer of bytes."""
+        rest = memoryview(buffer)
+        with reporting(self.path):
+            while rest:
+                count = self._read_some(offset, rest)
+                if not count:
+                    raise errors.DataLossError(f"{self.path} is cut short at offset {offset}.")
+                offset, rest = offset + count, rest[count:]
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.check_range(offset, size)
+        buffer = bytearray(size)
+        self.read_into(offset, buffer)
+        return bytes(buffer)

@@ -1,0 +1,60 @@
+"""The local POSIX filesystem."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from typing import BinaryIO, cast
+
+from tensorlet.files.filesystem import FileStat, FileSystem
+
+_NANOSECONDS = 10**9
+
+
+class LocalFileSystem(FileSystem):
+    def open(self, path: str, mode: str) -> BinaryIO:
+        return cast(BinaryIO, open(path, mode))
+
+    def stat(self, path: str) -> FileStat:
+        status = os.stat(path)
+        whole_seconds = status.st_mtime_ns // _NANOSECONDS * _NANOSECONDS
+        return FileStat(status.st_size, whole_seconds, stat.S_ISDIR(status.st_mode))
+
+    def list_directory(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+    def make_directory(self, path: str) -> None:
+        os.mkdir(path)
+
+    def remove(self, path: str) -> None:
+        os.unlink(path)
+
+    def remove_directory(self, path: str) -> None:
+        os.rmdir(path)
+
+    def remove_tree(self, path: str) -> None:
+        import shutil
+
+        # A link is removed, never followed.
+        path = path.rstrip("/") or path
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)
+
+    def rename(self, source: str, target: str) -> None:
+        os.replace(source, target)
+
+
+def sync_directory(path: str) -> None:
+    """Makes the renames in a directory survive a power cut, where the filesystem can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path or ".", os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+LOCAL = LocalFileSystem()

@@ -1,0 +1,61 @@
+"""Paths and URIs as text."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from typing import Any, TypeAlias
+
+from tensorlet.core import errors
+
+PathLike: TypeAlias = str | bytes | os.PathLike[Any]
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9.+-]*)://")
+
+
+def as_text(path: PathLike) -> str:
+    text = os.fsdecode(path)
+    if "\0" in text:
+        raise errors.InvalidArgumentError(f"A path cannot hold a NUL character: {text!r}")
+    return text
+
+
+def split_scheme(path: str) -> tuple[str, str]:
+    """The scheme, which is empty for a plain path, and the rest."""
+    found = _SCHEME.match(path)
+    return (found[1], path[found.end() :]) if found else ("", path)
+
+
+def clean(path: str) -> str:
+    """A URI with no `.`, `..`, doubled or final slashes."""
+    scheme, rest = split_scheme(path)
+    root = "/" if rest.startswith("/") else ""
+    return f"{scheme}://{root}{posixpath.normpath('/' + rest.lstrip('/'))[1:]}"
+
+
+def join(first: PathLike, *rest: PathLike) -> str:
+    """Joins parts with slashes. An absolute part starts again, but within the same scheme."""
+    path = as_text(first)
+    for part in map(as_text, rest):
+        if split_scheme(part)[0]:
+            path = part
+        else:
+            path = posixpath.join(path, part.lstrip("/") if split_scheme(path)[0] else part)
+    return path
+
+
+def split(path: PathLike) -> tuple[str, str]:
+    """The folder and the last name."""
+    scheme, rest = split_scheme(as_text(path))
+    folder, name = posixpath.split(rest)
+    return (f"{scheme}://{folder}" if scheme else folder), name
+
+
+def is_absolute(path: str) -> bool:
+    return path.startswith("/") or bool(split_scheme(path)[0])
+
+
+def temporary_beside(path: str) -> str:
+    """A fresh name in the same folder, so that a rename to `path` is atomic."""
+    return join(split(path)[0], f".tmp-{os.urandom(8).hex()}")
