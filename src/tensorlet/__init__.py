@@ -1,1 +1,17 @@
-"""tensorlet."""
+"""TensorFlow's runtime, rebuilt small and fast: `import tensorlet as tf`.
+
+The public names are listed in `api/names`, and each loads on first use. The rest is internal.
+"""
+
+from typing import TYPE_CHECKING
+
+from tensorlet.api import namespaces as _namespaces
+
+if TYPE_CHECKING:
+    from tensorlet.api.names import *  # noqa: F403
+
+#: The TensorFlow release whose behaviour is kept, for programs that branch on it.
+__version__ = "2.22.0"
+
+_namespaces.install(__name__)
+del TYPE_CHECKING

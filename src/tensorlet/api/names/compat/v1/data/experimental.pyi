@@ -1,0 +1,3 @@
+from tensorlet.core.specs import TypeSpec as _Structure
+
+Structure = _Structure

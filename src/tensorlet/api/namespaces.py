@@ -1,0 +1,81 @@
+"""Makes the public modules (`tensorlet.math`, `tensorlet.compat.v1` ...) from the tables in `names`.
+
+A table is a stub file, so editors and type checkers read the same lines that are used here:
+
+    from tensorlet.api.math import add as add
+    from tensorlet.api.math import legacy_argmax as _argmax
+    argmax = _argmax
+    from . import linalg as linalg
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+TABLES = os.path.join(os.path.dirname(__file__), "names")
+
+
+def _table_path(name: str) -> str | None:
+    stem = os.path.join(TABLES, *name.split(".")[1:])
+    return next(filter(os.path.isfile, (stem + ".pyi", os.path.join(stem, "__init__.pyi"))), None)
+
+
+def read_table(name: str) -> dict[str, tuple[str, str]]:
+    """For each public name of a module, the module and the name that it has inside."""
+    with open(_table_path(name) or "", encoding="utf-8") as lines:
+        rows = [line.split() for line in lines]
+    table = {row[5]: (row[1], row[3]) for row in rows if row[:1] == ["from"]}
+    for row in rows:
+        if row[1:2] == ["="]:
+            table[row[0]] = table.pop(row[2])
+    return table
+
+
+def _make_lazy(module: ModuleType, name: str) -> None:
+    table = read_table(name)
+
+    def find(attribute: str) -> Any:
+        if attribute == "__all__":
+            return [public for public in table if not public.startswith("_")]
+        if attribute not in table:
+            from tensorlet.api.absent import explain
+
+            raise AttributeError(explain(name, attribute))
+        source, inner = table[attribute]
+        value = (
+            import_module(f"{name}.{inner}")
+            if source == "."
+            else getattr(__import__(source, fromlist=[inner]), inner)
+        )
+        setattr(module, attribute, value)
+        return value
+
+    vars(module).update(__getattr__=find, __dir__=lambda: sorted(table))
+
+
+class _Finder:
+    """Lets `import tensorlet.compat.v1` and `from tensorlet.nn import relu` work."""
+
+    def __init__(self, package: str) -> None:
+        self._prefix = package + "."
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.startswith(self._prefix) and _table_path(name):
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        _make_lazy(module, module.__name__)
+
+
+def install(package: str) -> None:
+    _make_lazy(sys.modules[package], package)
+    sys.meta_path.append(_Finder(package))

@@ -1,0 +1,122 @@
+"""The array namespace that portable kernels are written against.
+
+A kernel whose first parameter is `xp` uses only these functions and the operators and basic indexing of
+the Python array API. `host` runs it on NumPy, and the compiler runs the same kernel on symbolic arrays.
+"""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tensorlet.core import errors
+
+#: An array of whichever namespace the kernel was given.
+Array: TypeAlias = Any
+Namespace: TypeAlias = Any
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+STANDARD = """
+    abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift bitwise_or
+    bitwise_right_shift bitwise_xor ceil conj copysign cos cosh divide equal exp expm1 floor floor_divide
+    greater greater_equal hypot imag isfinite isinf isnan less less_equal log log1p log2 log10 logaddexp
+    logical_and logical_not logical_or logical_xor maximum minimum multiply negative nextafter not_equal
+    positive pow real reciprocal remainder round sign signbit sin sinh sqrt square subtract tan tanh trunc
+    clip where astype asarray arange eye full full_like ones ones_like zeros zeros_like tril triu
+    broadcast_to concat expand_dims flip moveaxis permute_dims repeat reshape roll squeeze stack tile unstack
+    take take_along_axis matmul matrix_transpose tensordot all any argmax argmin max mean min prod sum
+    cumulative_sum cumulative_prod argsort sort searchsorted finfo iinfo isdtype
+    bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128 inf nan pi
+""".split()  # noqa: SIM905
+
+host: Namespace = SimpleNamespace(**{name: getattr(np, name) for name in STANDARD})
+
+#: Kernels run in a copy of this context, which costs far less than `np.errstate`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+
+def extension(function: _Function) -> _Function:
+    """Adds the NumPy version of a primitive that the standard lacks, or a quicker one of its own."""
+    setattr(host, function.__name__, function)
+    return function
+
+
+def _reduction(ufunc: np.ufunc, name: str) -> None:
+    # NumPy's own wrappers cost more than reducing a small array, and widen small integers.
+    def reduce(x: Array, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Array:
+        return ufunc.reduce(x, axis, dtype or x.dtype, None, keepdims)
+
+    setattr(host, name, reduce)
+
+
+_reduction(np.add, "sum")
+_reduction(np.multiply, "prod")
+_reduction(np.maximum, "max")
+_reduction(np.minimum, "min")
+
+
+@extension
+def reshape(x: Array, shape: Any) -> Array:
+    return x.reshape(shape)
+
+
+@extension
+def permute_dims(x: Array, axes: Any) -> Array:
+    return x.transpose(axes)
+
+
+@extension
+def native(dtype: Any) -> Any:
+    """The namespace's own name for a `DType`."""
+    return dtype.numpy
+
+
+@extension
+def require(condition: Array, message: str | Callable[[], str]) -> None:
+    """Raises InvalidArgumentError unless every element holds: how a portable kernel checks its data."""
+    if not np.logical_and.reduce(condition, None):
+        raise errors.InvalidArgumentError(message if isinstance(message, str) else message())
+
+
+@extension
+def pad(x: Array, widths: Any, value: Any = 0) -> Array:
+    """Adds `(before, after)` copies of a scalar along each axis."""
+    padded = np.full(
+        [before + size + after for size, (before, after) in zip(x.shape, widths)], value, x.dtype
+    )
+    padded[(*(slice(before, before + size) for size, (before, _) in zip(x.shape, widths)), ...)] = x
+    return padded
+
+
+@extension
+def sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+@extension
+def scatter_add(target: Array, indices: Array, updates: Array) -> Array:
+    """A copy of `target` with `updates[i]` added to row `indices[i]`. The indices are in range."""
+    result = np.array(target)
+    np.add.at(result, indices, updates)
+    return result
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An uninitialised host array that starts on a cache line."""
+    size = np.dtype(dtype).itemsize
+    for extent in shape:
+        size *= extent
+    buffer = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % 64)
+
+
+def box(item: Any) -> Array:
+    """A scalar array that holds one object."""
+    array = np.empty((), object)
+    array[()] = item
+    return array

@@ -1,0 +1,203 @@
+"""An op with all its attributes settled: what handlers run, tapes record and nodes hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, errors
+from tensorlet.core.arrays import QUIET, Namespace, box, host
+from tensorlet.core.signatures import REQUIRED, Argument
+from tensorlet.core.sites import EAGER_SCOPE, Site
+
+if TYPE_CHECKING:
+    from tensorlet.core.definition import OpDef
+
+_HANDLES = (dtypes.resource, dtypes.variant)
+_HALVES = (dtypes.float16, dtypes.bfloat16)
+#: What NumPy raises for inputs that do not fit, and how the user is told.
+_TRANSLATED: dict[type[BaseException], type[errors.OpError]] = {
+    MemoryError: errors.ResourceExhaustedError,
+    ValueError: errors.InvalidArgumentError,
+    IndexError: errors.InvalidArgumentError,
+    ArithmeticError: errors.InvalidArgumentError,
+}
+KERNEL_ERRORS = (errors.OpError, *_TRANSLATED)
+
+
+def keyword_parameters(function: Any) -> tuple[str, ...]:
+    code = getattr(function, "__code__", None)
+    return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount] if code else ()
+
+
+def _group(items: Sequence[Any], sizes: Sequence[int | None]) -> list[Any]:
+    remaining = iter(items)
+    return [next(remaining) if size is None else list(islice(remaining, size)) for size in sizes]
+
+
+class Bound:
+    """An op and a complete, checked set of attributes."""
+
+    def __init__(self, op: OpDef, given: dict[str, Any]) -> None:
+        signature = op.signature
+        if unknown := [name for name in given if name not in signature.attrs]:
+            raise errors.InvalidArgumentError(
+                f"{op.name} has no attribute '{unknown[0]}'. It has: {', '.join(signature.attrs) or 'none'}."
+            )
+        attrs = {}
+        for name, attribute in signature.attrs.items():
+            if name in given:
+                attrs[name] = attribute.check(op.name, given[name])
+            elif attribute.default is REQUIRED:
+                raise errors.InvalidArgumentError(f"{op.name} is missing its attribute '{name}'.")
+            else:
+                attrs[name] = attribute.default
+        self.op, self.attrs = op, attrs
+        inputs = [(argument, argument.dtypes(attrs)) for argument in signature.inputs]
+        outputs = [(argument, argument.dtypes(attrs)) for argument in signature.outputs]
+        #: For each flat input, the argument that it belongs to.
+        self.input_arguments = tuple(argument for argument, found in inputs for _ in found)
+        self.output_arguments = tuple(argument for argument, found in outputs for _ in found)
+        self.input_dtypes = tuple(dtype for _, found in inputs for dtype in found)
+        self.output_dtypes = tuple(d.as_ref if a.is_ref else d for a, found in outputs for d in found)
+        self._input_sizes = [len(found) if argument.is_list else None for argument, found in inputs]
+        self._output_sizes = [len(found) if argument.is_list else None for argument, found in outputs]
+        self.has_one_output = self._output_sizes == [None]
+        #: For higher layers to keep what they derive from this op, each under its own key.
+        self.cache: dict[Any, Any] = {}
+
+    @cached_property
+    def functions(self) -> list[Any]:
+        """The functions that attributes name."""
+        declared = [attribute for attribute in self.op.signature.attrs.values() if attribute.kind == "func"]
+        return [f for a in declared for f in (self.attrs[a.name] if a.is_list else [self.attrs[a.name]])]
+
+    @cached_property
+    def state(self) -> str | None:
+        """None, "reads" or "writes", counting what the op's functions do."""
+        if not self.functions:
+            return self.op.state
+        found = {self.op.state, *(getattr(function, "state", "writes") for function in self.functions)}
+        return next((state for state in ("writes", "reads") if state in found), None)
+
+    def attrs_for(self, function: Any) -> dict[str, Any]:
+        """The attributes that a kernel or a rule names as keyword-only parameters."""
+        return {name: self.attrs[name] for name in keyword_parameters(function) if name in self.attrs}
+
+    def group_inputs(self, items: Sequence[Any]) -> list[Any]:
+        """One item for each declared input, with lists as lists."""
+        return _group(items, self._input_sizes)
+
+    def group_outputs(self, items: Sequence[Any]) -> list[Any]:
+        return _group(items, self._output_sizes)
+
+    def flatten_outputs(self, result: Any) -> list[Any]:
+        """From what a kernel or a rule returns: one item for each declared output, bare if there is one."""
+        if self.has_one_output:
+            return [result]
+        sizes = self._output_sizes
+        groups = zip([result] if len(sizes) == 1 else result if sizes else (), sizes, strict=True)
+        return [item for group, size in groups for item in ([group] if size is None else group)]
+
+    def check_supported(self) -> None:
+        """Refuses an attribute value that the kernel would not look at."""
+        op = self.op
+        if op.kernel is None:
+            raise errors.UnimplementedError(f"{op.name} can be part of a graph, but cannot run by itself.")
+        for name in op.unread_attrs:
+            if self.attrs[name] != op.signature.attrs[name].default:
+                raise errors.UnimplementedError(f"{op.name} does not support {name}={self.attrs[name]!r}.")
+
+    @cached_property
+    def widens(self) -> bool:
+        return self.op.widen and any(dtype in _HALVES for dtype in self.input_dtypes)
+
+    def _applied(self, xp: Namespace, site: Site | None) -> Callable[..., Any]:
+        self.check_supported()
+        kernel: Any = self.op.kernel
+        keywords = self.attrs_for(kernel)
+        if self.op.wants_site:
+            keywords["site"] = site or Site("", EAGER_SCOPE, EAGER_SCOPE.state_of(self))
+        if self.op.portable:
+            return partial(kernel, xp, **keywords)
+        return partial(kernel, **keywords) if keywords else kernel
+
+    @cached_property
+    def direct(self) -> Callable[..., Any] | None:
+        """The host kernel itself, if it takes flat arrays and returns one array with no adapting."""
+        arguments = (*self.input_arguments, *self.output_arguments)
+        plain = not any(argument.is_list or argument.dtype in _HANDLES for argument in arguments)
+        if plain and self.has_one_output and not self.widens and self._input_sizes.count(0) == 0:
+            return self.op.host_kernel or self._applied(host, None)
+        return None
+
+    def kernel(self, xp: Namespace = host, site: Site | None = None) -> Callable[..., list[Any]]:
+        """A function from flat arrays to a flat list of arrays, whose dtypes are not yet enforced."""
+        applied = self._applied(xp, site)
+        unboxed = [i for i, argument in enumerate(self.input_arguments) if argument.dtype in _HANDLES]
+        boxed = [i for i, argument in enumerate(self.output_arguments) if argument.dtype in _HANDLES]
+        widened = [i for i, dtype in enumerate(self.input_dtypes) if self.widens and dtype in _HALVES]
+        grouped = any(size is not None for size in self._input_sizes)
+
+        def run(*flat: Any) -> list[Any]:
+            arrays = list(flat)
+            for index in unboxed:
+                arrays[index] = _unbox(arrays[index], self.input_arguments[index])
+            for index in widened:
+                arrays[index] = xp.astype(arrays[index], xp.float32)
+            results = self.flatten_outputs(applied(*(self.group_inputs(arrays) if grouped else arrays)))
+            for index in boxed:
+                if not isinstance(results[index], np.ndarray):
+                    results[index] = box(results[index])
+            return results
+
+        return run
+
+    def runner(self, site: Site | None = None) -> Callable[..., list[Any]]:
+        """The host kernel, with exact dtypes. Call it in a quiet context, and pass its errors to `explain`."""
+        storage = [dtype.numpy for dtype in self.output_dtypes]
+        asarray = np.asarray
+        if not self.op.wants_site and (direct := self.direct):
+            [only] = storage
+            return lambda *arrays: [asarray(direct(*arrays), only)]
+        kernel = self.kernel(host, site)
+        return lambda *arrays: list(map(asarray, kernel(*arrays), storage))
+
+    @cached_property
+    def _eager_runner(self) -> Callable[..., list[Any]]:
+        return self.runner()
+
+    def run(self, arrays: Sequence[Any]) -> list[Any]:
+        """Runs the reference kernel on host arrays."""
+        try:
+            return QUIET.copy().run(self._eager_runner, *arrays)
+        except KERNEL_ERRORS as error:
+            raise self.explain(error, arrays) from None
+
+    def explain(self, error: BaseException, arrays: Sequence[Any], node_name: str = "") -> BaseException:
+        """The error to raise for a failed kernel: it names the node, the op and the input shapes."""
+        if not isinstance(error, errors.OpError):
+            translated = next(new for old, new in _TRANSLATED.items() if isinstance(error, old))
+            error = translated(str(error).strip() or "Out of memory")
+        if not error.located:
+            place = f"node '{node_name}', Op:{self.op.name}" if node_name else f"Op:{self.op.name}"
+            sizes = ", ".join(str(list(array.shape)) for array in arrays[:8]) + ", ..." * (len(arrays) > 8)
+            error.message += f" [{place}, input shapes: {sizes or 'none'}]"
+            error.located = True
+        return error
+
+    def __repr__(self) -> str:
+        return f"{self.op.name}{self.attrs}"
+
+
+def _unbox(array: Any, argument: Argument) -> Any:
+    """The object behind a scalar handle. A batch of variants stays an array."""
+    if array.shape == ():
+        return array[()]
+    if argument.dtype is dtypes.resource:
+        raise errors.InvalidArgumentError(f"'{argument.name}' must be one handle, not {list(array.shape)}")
+    return array

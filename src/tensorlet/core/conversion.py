@@ -1,0 +1,280 @@
+"""From Python values to tensors, by TensorFlow's dtype rules.
+
+An object of another class converts itself through a `__tf_tensor__(dtype, name)` method.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.arrays import QUIET
+from tensorlet.core.dispatch import state
+from tensorlet.core.dtypes import DType
+from tensorlet.core.registry import raw
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.signatures import REQUIRED
+from tensorlet.core.tensor import EagerTensor, Tensor
+
+if TYPE_CHECKING:
+    from tensorlet.core.signatures import Signature
+
+#: For each kind of Python value, the kinds of dtype that it may become, and what it becomes unasked.
+_ACCEPTED = {
+    "bool": ("bool", "int", "uint", "float", "complex"),
+    "int": ("int", "uint", "float", "complex", "quantized"),
+    "float": ("float", "complex"),
+    "complex": ("complex",),
+    "string": ("string",),
+}
+_DEFAULTS = {"bool": dtypes.bool, "int": dtypes.int32, "float": dtypes.float32, "complex": dtypes.complex128}
+_PYTHON_KINDS = {bool: "bool", int: "int", float: "float", complex: "complex", str: "string", bytes: "string"}
+_KIND_ORDER = ("bool", "int", "float", "complex")
+_literals: dict[Any, EagerTensor] = {}
+
+
+def _encode(item: Any) -> bytes:
+    if isinstance(item, str):
+        return item.encode()
+    if isinstance(item, bytes | bytearray):
+        return bytes(item)
+    raise ValueError(f"Cannot put a {type(item).__name__} ({item!r:.60}) in a tensor of strings.")
+
+
+def _strings(array: Any) -> Any:
+    result = np.empty(array.size, object)
+    result[:] = [_encode(item) for item in array.reshape(-1).tolist()]
+    return result.reshape(array.shape)
+
+
+def _refusal(value: Any, dtype: DType) -> TypeError:
+    return TypeError(f"Cannot convert {value!r:.200} to a tensor of dtype {dtype.name}")
+
+
+def _from_array(array: Any, dtype: DType | None) -> EagerTensor:
+    if array.dtype.hasobject and array.size and not isinstance(array.flat[0], str | bytes):
+        return _from_python(array.tolist(), dtype)
+    own = dtypes.as_dtype(array.dtype)
+    dtype = dtype or own
+    if array.size and (own is dtypes.string or dtype.numpy.hasobject) and own is not dtype:
+        raise _refusal(array, dtype)
+    if dtype is dtypes.string:
+        return EagerTensor(_strings(array), dtype)
+    if own.is_complex and not dtype.is_complex:
+        raise _refusal(array, dtype)
+    return EagerTensor(QUIET.copy().run(np.array, array, dtype.numpy, order="C"), dtype)
+
+
+def _leaf_types(value: Any, found: dict[Any, None]) -> dict[Any, None]:
+    """The Python types and NumPy dtypes in nested sequences."""
+    kinds = dict.fromkeys(map(type, value))
+    if all(kind in _PYTHON_KINDS for kind in kinds):
+        found.update(kinds)
+        return found
+    for item in value:
+        if isinstance(item, list | tuple | range | TensorShape):
+            _leaf_types(item, found)
+        elif isinstance(item, np.ndarray | np.generic) and item.dtype.kind not in "SUO":
+            found[item.dtype] = None
+        elif isinstance(item, np.ndarray):
+            _leaf_types(item.reshape(-1).tolist(), found)
+        elif isinstance(item, Tensor) or hasattr(item, "__tf_tensor__"):
+            found[Tensor] = None
+        else:
+            found[next((kind for kind in _PYTHON_KINDS if isinstance(item, kind)), type(item))] = None
+    return found
+
+
+def _kind_of(leaf: Any, value: Any) -> str:
+    if isinstance(leaf, np.dtype):
+        return dtypes.as_dtype(leaf).kind.replace("uint", "int")
+    if leaf not in _PYTHON_KINDS:
+        raise ValueError(f"Cannot convert {value!r:.200} to a tensor: {leaf.__name__} is not supported.")
+    return _PYTHON_KINDS[leaf]
+
+
+def _from_python(value: Any, dtype: DType | None, hint: DType | None = None) -> Any:
+    leaves = _leaf_types([value], {})
+    if Tensor in leaves:
+        return raw.Pack(convert_matching(value, dtype, hint))
+    kinds = {_kind_of(leaf, value) for leaf in leaves}
+    if len(kinds) > 1 and ("string" in kinds or ("bool" in kinds and dtype is None)):
+        raise ValueError(f"Cannot convert a sequence of mixed types to a tensor: {value!r:.200}")
+    kind = "string" if "string" in kinds else max(kinds, key=_KIND_ORDER.index, default=None)
+    if dtype is None and hint is not None and (kind is None or hint.kind in _ACCEPTED[kind]):
+        dtype = hint if kind != "bool" else dtypes.bool
+    if kind and dtype and dtype.kind not in _ACCEPTED[kind] and not (kind == "int" and dtype.is_bool):
+        raise _refusal(value, dtype)
+    try:
+        if kind == "string":
+            return EagerTensor(_strings(np.array(value, object)), dtypes.string)
+        array = np.array(value)
+    except ValueError:
+        raise ValueError(f"Cannot convert a non-rectangular sequence to a tensor: {value!r:.200}") from None
+    if kind == "int" and array.dtype.kind not in "iu" and (dtype is None or dtype.is_integer):
+        if dtype is not dtypes.uint64:
+            raise ValueError(f"Cannot convert an out-of-range integer to a tensor: {value!r:.200}")
+        array = np.array(value, np.uint64)
+    if dtype is None:
+        stated = [dtypes.as_dtype(leaf) for leaf in leaves if isinstance(leaf, np.dtype)]
+        stated = [own for own in stated if own.kind.replace("uint", "int") == kind]
+        dtype = max(stated, key=lambda own: own.size, default=_DEFAULTS[kind or "float"])
+        if dtype is dtypes.int32 and array.size and not -(2**31) <= array.min() <= array.max() < 2**31:
+            dtype = dtypes.as_dtype(array.dtype)
+    return EagerTensor(QUIET.copy().run(array.astype, dtype.numpy, order="C"), dtype)
+
+
+def make_tensor(value: Any, dtype: DType | None = None, hint: DType | None = None) -> Any:
+    """A tensor for a value, with no graph node for a constant. `hint` is used if the value fits it."""
+    if type(value) is np.ndarray:
+        own = dtypes.BY_NUMPY.get(value.dtype)
+        if own is not None and (dtype or hint or own) is own and own is not dtypes.string:
+            return EagerTensor(value.copy(), own)
+    elif not isinstance(value, Tensor) and hasattr(value, "__tf_tensor__"):
+        value = value.__tf_tensor__(dtype, None)
+    if isinstance(value, Tensor):
+        if dtype is not None and value.dtype.base_dtype is not dtype:
+            raise ValueError(
+                f"Tensor conversion requested dtype {dtype.name} for a {value.dtype.name} tensor."
+            )
+        return value
+    if isinstance(value, np.generic) and not isinstance(value, str | bytes):
+        value = np.asarray(value)
+    if hasattr(value, "__array__") and not isinstance(value, str | bytes):
+        array = np.asarray(value)
+        kind = dtypes.as_dtype(array.dtype).kind.replace("uint", "int")
+        fits = hint is not None and kind != "bool" and hint.kind in _ACCEPTED[kind]
+        return _from_array(array, dtype or (hint if fits else None))
+    if isinstance(value, TensorShape):
+        if not value.is_fully_defined():
+            raise ValueError(f"Cannot convert the partly known shape {value} to a tensor.")
+        return _from_python(value.plain, dtype, hint if hint is dtypes.int64 or value.rank else dtypes.int32)
+    return _from_python(bytes(value) if isinstance(value, bytearray) else value, dtype, hint)
+
+
+def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None) -> Any:
+    """Converts a value to a tensor. A tensor is returned as it is, and must have `dtype` if that is given."""
+    if dtype is None and isinstance(value, Tensor):
+        return value
+    tensor = make_tensor(
+        value,
+        None if dtype is None else dtypes.as_dtype(dtype).base_dtype,
+        None if dtype_hint is None else dtypes.as_dtype(dtype_hint).base_dtype,
+    )
+    if state.handler is None or tensor is value or type(tensor) is not EagerTensor or tensor._tracks:
+        return tensor
+    return state.handler.constant(tensor, name)
+
+
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const") -> Any:
+    """A tensor of a given value. With `shape`, one element is repeated and more are reshaped."""
+    if dtype is not None:
+        dtype = dtypes.as_dtype(dtype).base_dtype
+        if isinstance(value, Tensor) and value.dtype is not dtype:
+            raise TypeError(f"Expected a tensor of dtype {dtype.name}, not {value.dtype.name}.")
+    tensor = make_tensor(value, dtype)
+    if shape is not None:
+        sizes, array = TensorShape(shape).as_list(), np.asarray(tensor)
+        if array.size != 1 and array.size != np.prod(sizes):
+            raise TypeError(f"A constant of {array.size} elements cannot have the shape {tuple(sizes)}.")
+        array = np.full(sizes, array.reshape(()), array.dtype) if array.size == 1 else array.reshape(sizes)
+        tensor = EagerTensor(array, tensor.dtype)
+    handler = state.handler
+    return tensor if handler is None or type(tensor) is not EagerTensor else handler.constant(tensor, name)
+
+
+def _operand(value: Any, dtype: DType | None, hint: DType | None) -> Any:
+    """Converts an op's input. Literals recur in loops, and nobody else sees their tensors, so they are kept."""
+    if isinstance(value, Tensor):
+        return value
+    if hasattr(value, "__tf_tensor__"):
+        return value.__tf_tensor__(None, None)
+    kind = type(value)
+    if kind is int or (kind is float and value) or (kind in (tuple, list) and _are_few_ints(value)):
+        key = (tuple(value) if kind is list else value, kind, dtype, hint)
+        tensor = _literals.get(key)
+        if tensor is None:
+            if len(_literals) > 4096:
+                _literals.clear()
+            tensor = _literals[key] = make_tensor(value, dtype, hint)
+        return tensor
+    return make_tensor(value, dtype, hint)
+
+
+def _are_few_ints(items: Sequence[Any]) -> bool:
+    return len(items) <= 8 and {*map(type, items)} <= {int}
+
+
+def _own_dtype(value: Any) -> DType | None:
+    """The dtype of a tensor or a variable, or of the first one in nested sequences."""
+    if isinstance(value, list | tuple):
+        return None if _are_few_ints(value) else next(filter(None, map(_own_dtype, value)), None)
+    dtype = getattr(value, "dtype", None)
+    return dtype.base_dtype if type(dtype) is DType else None
+
+
+def convert_matching(
+    values: Sequence[Any], dtype: DType | None = None, hint: DType | None = None
+) -> list[Any]:
+    """Converts values that should share a dtype: that of the first tensor among them, or else of the first."""
+    dtype = dtype or _own_dtype(values)
+    tensors = []
+    for value in values:
+        tensors.append(_operand(value, dtype, hint))
+        dtype = dtype or tensors[-1].dtype.base_dtype
+    return tensors
+
+
+def convert_inputs(signature: Signature, groups: Sequence[Any], attrs: dict[str, Any]) -> tuple[Any, ...]:
+    """Converts an op's inputs, one item for each declared input. Mismatched tensors are left for binding."""
+    if len(groups) != len(signature.inputs):
+        names = ", ".join(argument.name for argument in signature.inputs)
+        raise TypeError(f"{signature.name} takes the inputs ({names}), but got {len(groups)}.")
+    settled: dict[str | None, DType | None] = {}
+    for argument, group in zip(signature.inputs, groups):
+        if argument.type_attr and not settled.get(argument.type_attr):
+            settled[argument.type_attr] = _own_dtype(group)
+    converted = []
+    for argument, group in zip(signature.inputs, groups):
+        if not argument.is_list and isinstance(group, Tensor):
+            converted.append(group)
+            continue
+        if argument.is_list and not argument.count_attr:
+            stated = attrs.get(argument.type_attr or "") or [None] * len(group)
+            hints = [None if hint is None else dtypes.as_dtype(hint) for hint in stated]
+            hints += [None] * (len(group) - len(hints))
+            converted.append([_operand(value, None, hint) for value, hint in zip(group, hints)])
+            continue
+        dtype, hint = argument.dtype or settled[argument.type_attr], None
+        if dtype is None:
+            attribute = signature.attrs[argument.type_attr or ""]
+            dtype = None if attrs.get(attribute.name) is None else dtypes.as_dtype(attrs[attribute.name])
+            hint = _preferred(attribute, group)
+        if argument.is_list:
+            tensors = convert_matching(list(group), dtype, hint)
+            converted.append(tensors)
+        else:
+            tensors = [_operand(group, dtype, hint)]
+            converted.append(tensors[0])
+        if tensors and argument.type_attr:
+            settled[argument.type_attr] = dtype or tensors[0].dtype.base_dtype
+    return tuple(converted)
+
+
+def _preferred(attribute: Any, value: Any) -> DType | None:
+    """The dtype for a plain value whose natural one the op would refuse."""
+    choices = attribute.choices
+    if not choices or (type(value) is int and dtypes.int32 in choices):
+        return None
+    if isinstance(value, list | tuple) and value and _are_few_ints(value) and dtypes.int32 in choices:
+        return None
+    empty = isinstance(value, list | tuple | TensorShape | range) and not np.size(np.array(value, object))
+    if not empty and (_own_dtype(value) or make_tensor(value).dtype) in choices:
+        return None
+    if attribute.default is not REQUIRED:
+        return attribute.default
+    usual = (dtypes.float32, dtypes.int32, dtypes.int64)
+    return next((dtype for dtype in usual if dtype in choices), None) if empty else None

@@ -1,0 +1,217 @@
+"""How an op is defined, and called from Python."""
+
+from __future__ import annotations
+
+from collections import namedtuple
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Literal, TypeVar
+
+from tensorlet.core import errors, registry, signatures
+from tensorlet.core.binding import Bound, keyword_parameters
+from tensorlet.core.conversion import convert_inputs
+from tensorlet.core.dispatch import dispatch, executing_eagerly
+from tensorlet.core.gradients import GradientRule
+from tensorlet.core.tensor import Tensor
+
+_Rule = TypeVar("_Rule", bound=Callable[..., Any])
+_CACHE_LIMIT = 4096
+
+
+class OpDef:
+    """An op: its signature, kernel, shape rule and gradient. Calling it dispatches it."""
+
+    def __init__(
+        self,
+        signature: str,
+        kernel: Callable[..., Any] | None = None,
+        *,
+        shape: Callable[..., Any] | None = None,
+        state: Literal["reads", "writes"] | None = None,
+        static: Sequence[str] = (),
+        moves: Sequence[str] = (),
+        hints: Sequence[str] = (),
+        widen: bool = False,
+        differentiable: bool = True,
+        gradients_in: str | None = None,
+        host_kernel: Callable[..., Any] | None = None,
+    ) -> None:
+        self.name = signature[: signature.index("(")]
+        self.text = signature
+        #: `kernel([xp,] *inputs, *, [site,] **the attributes that it names)`.
+        self.kernel = kernel
+        #: `rule(*facts, *, **the attributes that it names)` gives a shape or a fact for each output.
+        self.shape_rule = shape
+        #: "reads": the result depends on state, so it is never folded. "writes": it also runs if unused.
+        self.state = state
+        #: Inputs that steer the kernel (axes, sizes), and are always host arrays.
+        self.static = tuple(static)
+        #: The inputs whose elements the outputs are plain copies of.
+        self.moves = tuple(moves)
+        #: Attributes that cannot change the result.
+        self.hints = tuple(hints)
+        #: Whether 16-bit floats are computed in float32.
+        self.widen = widen
+        #: False if the gradient is None by design, rather than missing.
+        self.differentiable = differentiable
+        #: The NumPy function that the kernel amounts to, if there is one: it saves a call in eager code.
+        self.host_kernel = host_kernel
+        self._gradients_in = gradients_in
+        self._gradient_rules: list[GradientRule] = []
+        self._bound: dict[Any, Bound] = {}
+        code = getattr(kernel, "__code__", None)
+        self.portable = code is not None and code.co_argcount > 0 and code.co_varnames[0] == "xp"
+        self.wants_site = "site" in keyword_parameters(kernel)
+        self.module: str = registry.add(self)
+
+    @cached_property
+    def signature(self) -> signatures.Signature:
+        return signatures.parse(self.text)
+
+    @cached_property
+    def unread_attrs(self) -> list[str]:
+        """Attributes that only work at their default value, because nothing reads them."""
+        arguments = (*self.signature.inputs, *self.signature.outputs)
+        read = {*keyword_parameters(self.kernel), *self.hints}
+        read.update(name for a in arguments for name in (a.type_attr, a.count_attr) if name)
+        return [name for name in self.signature.attrs if name not in read]
+
+    def shape(self, rule: _Rule) -> _Rule:
+        """Decorates the op's shape rule."""
+        self.shape_rule = rule
+        return rule
+
+    def gradient(self, *inputs: str) -> Callable[[_Rule], _Rule]:
+        """Decorates the rule that gives the gradients of the named inputs. See `core.gradients`."""
+
+        def register(rule: _Rule) -> _Rule:
+            self._gradient_rules.append(GradientRule(inputs, rule))
+            return rule
+
+        return register
+
+    @property
+    def gradient_rules(self) -> list[GradientRule]:
+        if self._gradients_in:
+            import_module(self._gradients_in)
+        return self._gradient_rules
+
+    def bind(self, attrs: dict[str, Any]) -> Bound:
+        """The op with these attributes, inferred ones included."""
+        try:
+            key = tuple(attrs.items())
+            return self._bound.get(key) or self._remember(key, Bound(self, attrs))
+        except TypeError:
+            return Bound(self, attrs)
+
+    def _remember(self, key: Any, bound: Bound) -> Bound:
+        # A cached function would keep its plans and weights alive.
+        if not bound.functions:
+            if len(self._bound) >= _CACHE_LIMIT:
+                self._bound.clear()
+            self._bound[key] = bound
+        return bound
+
+    def bind_to(self, groups: Sequence[Any], attrs: dict[str, Any]) -> Bound:
+        """Binds with the type and length attributes taken from tensors, one item for each declared input."""
+        attrs = dict(attrs)
+        for argument, group in zip(self.signature.inputs, groups):
+            found = [tensor.dtype.base_dtype for tensor in (group if argument.is_list else [group])]
+            if argument.count_attr:
+                attrs.setdefault(argument.count_attr, len(found))
+            if argument.type_attr and argument.is_list and not argument.count_attr:
+                attrs.setdefault(argument.type_attr, tuple(found))
+            elif argument.type_attr and found:
+                attrs.setdefault(argument.type_attr, found[0])
+        try:
+            bound = Bound(self, attrs)
+        except errors.InvalidArgumentError as error:
+            if executing_eagerly():
+                raise
+            raise (TypeError if " of allowed values" in error.message else ValueError)(
+                error.message
+            ) from None
+        self.check_inputs(bound, self._flatten(groups))
+        return bound
+
+    def check_inputs(self, bound: Bound, inputs: Sequence[Any]) -> None:
+        kind = errors.InvalidArgumentError if executing_eagerly() else TypeError
+        if len(inputs) != len(bound.input_dtypes):
+            raise kind(f"{self.name} takes {len(bound.input_dtypes)} input tensors, but got {len(inputs)}")
+        for index, (tensor, wanted) in enumerate(zip(inputs, bound.input_dtypes)):
+            if tensor.dtype.base_dtype is not wanted:
+                raise kind(
+                    f"cannot compute {self.name}: input #{index} ('{bound.input_arguments[index].name}') was "
+                    f"expected to be a {wanted.name} tensor but is a {tensor.dtype.name} tensor"
+                )
+
+    def _flatten(self, groups: Sequence[Any]) -> Sequence[Any]:
+        return [
+            t for a, group in zip(self.signature.inputs, groups) for t in (group if a.is_list else [group])
+        ]
+
+    @cached_property
+    def _list_inputs(self) -> list[int]:
+        return [index for index, argument in enumerate(self.signature.inputs) if argument.is_list]
+
+    @cached_property
+    def _result_type(self) -> Any:
+        return namedtuple(
+            self.name.lstrip("_"), [output.name for output in self.signature.outputs], rename=True
+        )
+
+    def __call__(self, /, *groups: Any, name: str | None = None, **attrs: Any) -> Any:
+        """Takes inputs in order and attributes by keyword. An attribute given as None has its default."""
+        key: Any = []
+        for tensor in groups:
+            if not isinstance(tensor, Tensor):
+                groups = convert_inputs(self.signature, groups, attrs)
+                key = [g.dtype if isinstance(g, Tensor) else tuple([t.dtype for t in g]) for g in groups]
+                break
+            key.append(tensor.dtype)
+        if attrs:
+            for item in attrs.items():
+                key.append((item[0], tuple(item[1])) if type(item[1]) is list else item)
+        key = tuple(key)
+        try:
+            bound = self._bound.get(key)
+        except TypeError:
+            bound = key = None
+        if self._list_inputs or bound is None:
+            groups = convert_inputs(self.signature, groups, attrs)
+            if bound is None:
+                declared = self.signature.attrs
+                given = {
+                    k: v
+                    for k, v in attrs.items()
+                    if v is not None or (k in declared and _is_shape(declared[k]))
+                }
+                bound = self.bind_to(groups, given)
+                if key is not None and not self._list_inputs_were_tensors(key):
+                    self._remember(key, bound)
+            groups = tuple(self._flatten(groups))
+        outputs = dispatch(bound, groups, name)
+        if bound.has_one_output:
+            return outputs[0]
+        results = bound.group_outputs(outputs)
+        if len(results) > 1:
+            return self._result_type(*results)
+        # In a graph, an op with no outputs gives its node, to be run or depended on.
+        return results[0] if results else getattr(outputs, "node", None)
+
+    def _list_inputs_were_tensors(self, key: tuple[Any, ...]) -> bool:
+        """Such a key does not say how long the list is."""
+        return any(type(key[index]) is not tuple for index in self._list_inputs)
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+
+def _is_shape(attribute: signatures.Attribute) -> bool:
+    return attribute.kind == "shape" and not attribute.is_list
+
+
+def op(signature: str, **options: Any) -> Callable[[Callable[..., Any]], OpDef]:
+    """Defines an op by decorating its kernel. The options are `OpDef`'s."""
+    return lambda kernel: OpDef(signature, kernel, **options)

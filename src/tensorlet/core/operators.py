@@ -1,0 +1,152 @@
+"""Python's operators, for tensors and for anything that converts to one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorlet.core import dtypes
+from tensorlet.core.registry import raw
+
+
+def _binary(usual: str, **by_kind: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    """An operator and its reflection. `by_kind` names another op for some kinds of dtype."""
+
+    def forward(x: Any, y: Any) -> Any:
+        if hasattr(y, "_takes_operators"):
+            return NotImplemented
+        return getattr(raw, by_kind.get(x.dtype.kind, usual))(x, y)
+
+    def reflected(y: Any, x: Any) -> Any:
+        return getattr(raw, by_kind.get(y.dtype.kind, usual))(x, y)
+
+    return forward, reflected
+
+
+def true_divide(x: Any, y: Any, name: str | None = None) -> Any:
+    """Division in which integers become floats that hold them."""
+    from tensorlet.core.conversion import convert_matching
+
+    x, y = convert_matching([x, y])
+    dtype = x.dtype.base_dtype
+    if dtype is not y.dtype.base_dtype:
+        raise TypeError(f"`x` and `y` must have the same dtype, got {dtype!r} != {y.dtype!r}.")
+    if dtype.is_integer:
+        wide = dtypes.float32 if dtype.size < 4 else dtypes.float64
+        x, y = raw.Cast(x, DstT=wide), raw.Cast(y, DstT=wide)
+    return raw.RealDiv(x, y, name=name)
+
+
+def _multiply_matrices(a: Any, b: Any) -> Any:
+    from tensorlet.core.conversion import convert_matching
+
+    a, b = convert_matching([a, b])
+    batched = any(operand._shape is None or len(operand._shape) > 2 for operand in (a, b))
+    return raw.BatchMatMulV2(a, b) if batched else raw.MatMul(a, b)
+
+
+class Operators:
+    __slots__ = ()
+    # Makes NumPy hand `array + tensor` to the tensor.
+    __array_priority__ = 100
+    dtype: dtypes.DType
+
+    __add__, __radd__ = _binary("AddV2", string="Add")
+    __sub__, __rsub__ = _binary("Sub")
+    __mul__, __rmul__ = _binary("Mul")
+    __floordiv__, __rfloordiv__ = _binary("FloorDiv")
+    __mod__, __rmod__ = _binary("FloorMod")
+    __pow__, __rpow__ = _binary("Pow")
+    __and__, __rand__ = _binary("BitwiseAnd", bool="LogicalAnd")
+    __or__, __ror__ = _binary("BitwiseOr", bool="LogicalOr")
+    __xor__, __rxor__ = _binary("BitwiseXor", bool="NotEqual")
+    __lt__ = _binary("Less")[0]
+    __le__ = _binary("LessEqual")[0]
+    __gt__ = _binary("Greater")[0]
+    __ge__ = _binary("GreaterEqual")[0]
+
+    def __truediv__(self, other: Any) -> Any:
+        if hasattr(other, "_takes_operators"):
+            return NotImplemented
+        dtype = self.dtype
+        if dtype.kind == "float" and (type(other) is float or getattr(other, "dtype", None) is dtype):
+            return raw.RealDiv(self, other)
+        return true_divide(self, other)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return true_divide(other, self)
+
+    def __matmul__(self, other: Any) -> Any:
+        return _multiply_matrices(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _multiply_matrices(other, self)
+
+    def __neg__(self) -> Any:
+        return raw.Neg(self)
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __abs__(self) -> Any:
+        if self.dtype.is_complex:
+            return raw.ComplexAbs(self, Tout=self.dtype.real_dtype)
+        return raw.Abs(self)
+
+    def __invert__(self) -> Any:
+        return raw.LogicalNot(self) if self.dtype.is_bool else raw.Invert(self)
+
+    def _compares_by_identity(self) -> bool:
+        """True in a TF1-style graph, where tensors are dictionary keys."""
+        return False
+
+    def __eq__(self, other: Any) -> Any:
+        if other is None or self._compares_by_identity():
+            return self is other
+        if hasattr(other, "_takes_operators"):
+            return NotImplemented
+        return raw.Equal(self, other, incompatible_shape_error=False)
+
+    def __ne__(self, other: Any) -> Any:
+        if other is None or self._compares_by_identity():
+            return self is not other
+        if hasattr(other, "_takes_operators"):
+            return NotImplemented
+        return raw.NotEqual(self, other, incompatible_shape_error=False)
+
+    def __hash__(self) -> int:
+        if self._compares_by_identity():
+            return id(self)
+        raise TypeError(f"{type(self).__name__} is unhashable. Use its ref() as the key instead.")
+
+    def __getitem__(self, key: Any) -> Any:
+        from tensorlet.core.indexing import get_item
+
+        return get_item(self, key)
+
+    def ref(self) -> Reference:
+        """A hashable stand-in that compares by identity."""
+        return Reference(self)
+
+    experimental_ref = ref
+
+
+class Reference:
+    """A dictionary key for a tensor or a variable."""
+
+    __slots__ = ("_target",)
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def deref(self) -> Any:
+        return self._target
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other._target is self._target
+
+    def __hash__(self) -> int:
+        return id(self._target)
+
+    def __repr__(self) -> str:
+        return f"<Reference wrapping {self._target!r}>"

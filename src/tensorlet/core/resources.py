@@ -1,0 +1,75 @@
+"""The state behind a variable's handle."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import errors
+from tensorlet.core.dtypes import DType
+from tensorlet.core.shapes import Shape
+
+_versions = itertools.count(1)
+
+
+class VariableState:
+    """A mutable reference to an immutable array.
+
+    Portable kernels use only `read`, `write`, `lock`, `name`, `dtype` and `shape`, which the compiler's
+    stand-in has too.
+    """
+
+    __slots__ = ("__weakref__", "_array", "_source", "dtype", "lock", "name", "shape", "version", "watchers")
+
+    def __init__(self, dtype: DType, shape: Shape, name: str = "Variable") -> None:
+        self.dtype, self.shape, self.name = dtype, shape, name
+        #: Unique to this value among all variables, and 0 while there is none.
+        self.version = 0
+        #: Held across a read and the write that depends on it.
+        self.lock = threading.RLock()
+        #: Each is called once, at the next write: how what was derived from a value learns that it is stale.
+        self.watchers: list[Callable[[], None]] = []
+        self._array: Any = None
+        self._source: Callable[[], Any] | None = None
+
+    @property
+    def is_initialized(self) -> bool:
+        return self.version != 0
+
+    def read(self) -> Any:
+        array = self._array
+        if array is None:
+            with self.lock:
+                array = self._array = self.peek()
+        return array
+
+    def peek(self) -> Any:
+        """Reads without keeping a released value in memory."""
+        with self.lock:
+            if self._array is not None:
+                return self._array
+            if self._source is not None:
+                return self._source()
+        raise errors.FailedPreconditionError(
+            f"Could not find variable {self.name}: it is uninitialized or has been deleted."
+        )
+
+    def write(self, array: Any, source: Callable[[], Any] | None = None) -> None:
+        """Takes an array that nobody will change. `source` can read the same value again from its file."""
+        if isinstance(array, np.generic):
+            array = np.asarray(array)
+        with self.lock:
+            self._array, self._source = array, source
+            self.version = 0 if array is None and source is None else next(_versions)
+            while self.watchers:
+                self.watchers.pop()()
+
+    def release(self) -> None:
+        """Frees the value's memory if its file can give it back."""
+        with self.lock:
+            if self._source is not None:
+                self._array = None

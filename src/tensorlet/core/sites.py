@@ -1,0 +1,67 @@
+"""Where a kernel runs. A kernel that needs to know names a `site` parameter."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from tensorlet.core import hooks
+
+_Resource = TypeVar("_Resource")
+
+
+class Rights(Protocol):
+    """What the nodes of a loaded model may do. Each check raises PermissionDeniedError."""
+
+    def check_read(self, path: str) -> None: ...
+    def check_write(self, path: str) -> None: ...
+
+
+class Scope:
+    """Owns named resources and the state of nodes: one for eager execution, and one for each session."""
+
+    def __init__(self) -> None:
+        self.resources: dict[tuple[str, str], Any] = {}
+        self._node_states: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
+        self._lock = threading.RLock()
+
+    def resource(self, container: str, name: str, create: Callable[[], _Resource]) -> _Resource:
+        """The resource of that name, made on first use."""
+        with self._lock:
+            if (container, name) not in self.resources:
+                self.resources[container, name] = create()
+            return self.resources[container, name]
+
+    def state_of(self, node: Any) -> dict[str, Any]:
+        with self._lock:
+            return self._node_states.setdefault(node, {})
+
+    def forget_node_states(self, key: str) -> None:
+        """Drops one entry from the state of every node."""
+        with self._lock:
+            for state in self._node_states.values():
+                state.pop(key, None)
+
+
+EAGER_SCOPE = Scope()
+
+
+class Site:
+    """One node in one scope, or one eager op with given attributes."""
+
+    __slots__ = ("name", "rights", "scope", "state")
+
+    def __init__(self, name: str, scope: Scope, state: dict[str, Any], rights: Rights | None = None) -> None:
+        #: The node's name, which is empty for an eager op.
+        self.name = name
+        self.scope = scope
+        #: Kept between runs, and shared by every plan that holds the node.
+        self.state = state
+        #: None in the user's own program, which may do anything.
+        self.rights = rights
+
+    def call(self, function: Any, arrays: Sequence[Any]) -> list[Any]:
+        """Runs a graph function on host arrays."""
+        return hooks.run_function(function, arrays, self.scope)

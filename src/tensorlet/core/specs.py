@@ -1,0 +1,207 @@
+"""Descriptions of values, and values that are made of several tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.registry import raw
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.tensor import Tensor
+
+
+class TypeSpec:
+    """The type of a tensor or a composite tensor. A subclass says how its values come apart."""
+
+    @property
+    def value_type(self) -> type:
+        raise NotImplementedError
+
+    def _serialize(self) -> tuple[Any, ...]:
+        """The constructor's arguments, with shapes as `TensorShape`: also what a SavedModel stores."""
+        raise NotImplementedError
+
+    @property
+    def _component_specs(self) -> list[TensorSpec]:
+        raise NotImplementedError
+
+    def _to_components(self, value: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _from_components(self, components: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+    def _comparable(self) -> tuple[Any, ...]:
+        return self._serialize()
+
+    def _agrees(self, other: Any, relation: str) -> bool:
+        return type(other) is type(self) and all(
+            getattr(mine, relation)(theirs) if isinstance(mine, TensorShape) else mine == theirs
+            for mine, theirs in zip(self._comparable(), other._comparable())
+        )
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        other = spec_or_value if isinstance(spec_or_value, TypeSpec) else type_spec_from_value(spec_or_value)
+        return self._agrees(other, "is_compatible_with")
+
+    def is_subtype_of(self, other: Any) -> bool:
+        return self._agrees(other, "is_subtype_of")
+
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
+        if any(type(other) is not type(self) for other in others):
+            return None
+        parts = list(self._serialize())
+        for other in others:
+            for index, theirs in enumerate(other._comparable()):
+                if isinstance(theirs, TensorShape):
+                    parts[index] = parts[index].most_specific_compatible_shape(theirs)
+                elif parts[index] != theirs:
+                    return None
+        return type(self)(*parts)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._serialize() == other._serialize()
+
+    def __hash__(self) -> int:
+        return hash(self._serialize())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}{self._serialize()!r}"
+
+
+class TensorSpec(TypeSpec):
+    """The shape, dtype and optional name of a tensor."""
+
+    value_type = Tensor
+
+    def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
+        self.shape, self.dtype, self.name = TensorShape(shape), dtypes.as_dtype(dtype), name
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
+        return cls(tensor.shape, tensor.dtype, name)
+
+    @classmethod
+    def from_spec(cls, spec: Any, name: str | None = None) -> TensorSpec:
+        return cls(spec.shape, spec.dtype, name or spec.name)
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        return self.dtype.is_compatible_with(spec_or_value.dtype) and shapes.compatible(
+            self.shape.plain, shapes.as_shape(spec_or_value.shape)
+        )
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self.shape, self.dtype, self.name
+
+    def _comparable(self) -> tuple[Any, ...]:
+        return self.shape, self.dtype
+
+    @property
+    def _component_specs(self) -> list[TensorSpec]:
+        return [self]
+
+    def _to_components(self, value: Any) -> list[Any]:
+        return [value]
+
+    def _from_components(self, components: Sequence[Any]) -> Any:
+        return components[0]
+
+    def __repr__(self) -> str:
+        return f"TensorSpec(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"
+
+
+class CompositeTensor:
+    """A value that functions, loops and files carry as a flat list of tensors.
+
+    One that defines arithmetic with dense tensors sets `_takes_operators`, so that they give way to it.
+    """
+
+    @property
+    def _type_spec(self) -> TypeSpec:
+        raise NotImplementedError
+
+
+def type_spec_from_value(value: Any) -> TypeSpec:
+    """The spec that describes a value."""
+    from tensorlet.core.conversion import make_tensor
+
+    return (
+        value._type_spec if isinstance(value, CompositeTensor) else TensorSpec.from_tensor(make_tensor(value))
+    )
+
+
+class IndexedSlices(CompositeTensor):
+    """Some rows of a larger tensor whose other rows are zero: the gradient of a gather. Repeats add up."""
+
+    def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
+        self.values, self.indices, self.dense_shape = values, indices, dense_shape
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return self.values.dtype
+
+    @property
+    def device(self) -> str:
+        return self.values.device
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape.of(None if self.dense_shape is None else self.dense_shape._fact.as_shape())
+
+    def dense(self) -> Any:
+        if self.dense_shape is None:
+            raise ValueError("IndexedSlices with no dense_shape cannot be converted to a tensor.")
+        rows = self.shape[0]
+        return raw.UnsortedSegmentSum(
+            self.values, self.indices, self.dense_shape[0] if rows is None else rows
+        )
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Any:
+        return self.dense()
+
+    def __neg__(self) -> IndexedSlices:
+        return IndexedSlices(-self.values, self.indices, self.dense_shape)
+
+    @property
+    def _type_spec(self) -> IndexedSlicesSpec:
+        shape = self.shape.merge_with(TensorShape([None]) + self.values.shape[1:]) if self.shape else None
+        sizes_dtype = None if self.dense_shape is None else self.dense_shape.dtype
+        return IndexedSlicesSpec(shape, self.dtype, self.indices.dtype, sizes_dtype, self.indices.shape)
+
+    def __repr__(self) -> str:
+        return f"IndexedSlices(indices={self.indices}, values={self.values}, dense_shape={self.dense_shape})"
+
+
+class IndexedSlicesSpec(TypeSpec):
+    """The type of an `IndexedSlices`."""
+
+    value_type = IndexedSlices
+
+    def __init__(
+        self,
+        shape: Any = None,
+        dtype: Any = dtypes.float32,
+        indices_dtype: Any = dtypes.int64,
+        dense_shape_dtype: Any = None,
+        indices_shape: Any = None,
+    ) -> None:
+        self.shape, self.dtype = TensorShape(shape), dtypes.as_dtype(dtype)
+        self._indices = TensorSpec(TensorShape(indices_shape).with_rank(1), indices_dtype)
+        self._sizes_dtype = None if dense_shape_dtype is None else dtypes.as_dtype(dense_shape_dtype)
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self.shape, self.dtype, self._indices.dtype, self._sizes_dtype, self._indices.shape
+
+    @property
+    def _component_specs(self) -> list[TensorSpec]:
+        specs = [TensorSpec(self._indices.shape + self.shape[1:], self.dtype), self._indices]
+        return (
+            specs if self._sizes_dtype is None else [*specs, TensorSpec([self.shape.rank], self._sizes_dtype)]
+        )
+
+    def _to_components(self, value: Any) -> list[Any]:
+        return [value.values, value.indices, value.dense_shape][: len(self._component_specs)]
+
+    def _from_components(self, components: Sequence[Any]) -> IndexedSlices:
+        return IndexedSlices(*components)

@@ -1,0 +1,59 @@
+"""Finds what a function needs that tensorlet lacks, before anything runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tensorlet.core import errors, registry
+from tensorlet.graph.function import Function, FunctionName
+from tensorlet.graph.ir import Node
+
+
+def reachable_nodes(function: Function) -> Iterator[Node]:
+    """The needed nodes of a function, and of every function that those name."""
+    waiting, seen = [function], {function}
+    while waiting:
+        for node in waiting.pop().nodes:
+            yield node
+            bound = node.try_bind()
+            for callee in bound.functions if bound else ():
+                if isinstance(callee, Function) and callee not in seen:
+                    seen.add(callee)
+                    waiting.append(callee)
+
+
+def _check_node(node: Node) -> None:
+    bound = node.bound
+    bound.check_supported()
+    if len(node.inputs) != len(bound.input_dtypes):
+        raise errors.InvalidArgumentError(
+            f"{len(bound.input_dtypes)} inputs are needed, not {len(node.inputs)}."
+        )
+    for source, wanted in zip(node.inputs, bound.input_dtypes):
+        if source.dtype is not None and source.dtype.base_dtype is not wanted:
+            raise errors.InvalidArgumentError(
+                f"Input '{source.name}' is {source.dtype.name}, not {wanted.name}."
+            )
+    for callee in bound.functions:
+        if isinstance(callee, FunctionName) and not registry.find(callee.name):
+            raise errors.NotFoundError(f"The function '{callee.name}' is not in the library.")
+
+
+def check_supported(function: Function) -> None:
+    """Raises NotFoundError naming every unknown op at once, or else the error of the first bad node."""
+    nodes = list(reachable_nodes(function))
+    unknown: dict[str, str] = {}
+    for node in nodes:
+        if node._bound is None and registry.find(node.type) is None:
+            unknown.setdefault(node.type, node.name)
+    if unknown:
+        listed = ", ".join(f"{op} (node '{name}')" for op, name in sorted(unknown.items()))
+        raise errors.NotFoundError(
+            f"The requested outputs need ops that tensorlet does not implement: {listed}."
+        )
+    for node in nodes:
+        try:
+            _check_node(node)
+        except (errors.OpError, TypeError, ValueError) as error:
+            kind = type(error) if isinstance(error, errors.OpError) else errors.InvalidArgumentError
+            raise kind(f"{error} [node '{node.name}', Op:{node.type}]") from None
