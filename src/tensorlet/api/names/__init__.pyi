@@ -1,6 +1,7 @@
 from . import compat as compat
 from . import dtypes as dtypes
 from . import errors as errors
+from . import saved_model as saved_model
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.core.conversion import constant as constant
 from tensorlet.core.conversion import convert_to_tensor as convert_to_tensor
@@ -41,5 +42,6 @@ from tensorlet.core.specs import type_spec_from_value as type_spec_from_value
 from tensorlet.core.tensor import Tensor as Tensor
 from tensorlet.graph.ir import Graph as Graph
 from tensorlet.graph.ir import Node as _Operation
+from tensorlet.saving.module import Module as Module
 
 Operation = _Operation

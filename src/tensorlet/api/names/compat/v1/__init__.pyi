@@ -1,6 +1,7 @@
 from . import data as data
 from . import dtypes as dtypes
 from . import errors as errors
+from . import saved_model as saved_model
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType
@@ -40,5 +41,6 @@ from tensorlet.core.specs import type_spec_from_value as type_spec_from_value
 from tensorlet.core.tensor import Tensor as Tensor
 from tensorlet.graph.ir import Graph as Graph
 from tensorlet.graph.ir import Node as _Operation
+from tensorlet.saving.module import Module as Module
 
 Operation = _Operation

@@ -1,0 +1,2 @@
+from . import experimental as experimental
+from tensorlet.saving.trackable import Asset as Asset

@@ -1,0 +1,1 @@
+from tensorlet.saving.trackable import TrackableResource as TrackableResource
