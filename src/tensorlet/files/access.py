@@ -64,8 +64,7 @@ def _at(path: PathLike) -> Iterator[tuple[FileSystem, str]]:
 
 def local_path(path: PathLike) -> str | None:
     """The operating system's name for a path, or None if it is on another filesystem."""
-    with _at(path) as (filesystem, name):
-        return name if filesystem is LOCAL else None
+    return paths.local_name(paths.as_text(path))
 
 
 def open_read(path: PathLike) -> BinaryIO:
@@ -253,7 +252,7 @@ def glob(pattern: PathLike, under: str = "") -> list[str]:
             matches = [child for folder in matches for child in _matching_children(folder, part)]
         else:
             matches = list(filter(exists, (paths.join(folder, part) for folder in matches)))
-    return sorted(filter(is_directory, matches) if pattern.endswith("/") else matches)
+    return sorted(matches)
 
 
 class PositionedFile:

@@ -135,11 +135,11 @@ def registered_schemes() -> list[str]:
 
 def resolve(path: str) -> tuple[FileSystem, str]:
     """The filesystem of a path, and the name by which it knows the file."""
-    scheme, rest = paths.split_scheme(path)
-    if scheme in ("", "file"):
+    if (name := paths.local_name(path)) is not None:
         from tensorlet.files.local import LOCAL
 
-        return LOCAL, ("/" + rest.partition("/")[2] if scheme else path)
+        return LOCAL, name
+    scheme = paths.split_scheme(path)[0]
     if scheme == "ram":
         from tensorlet.files.memory import RAM
 

@@ -27,6 +27,12 @@ def split_scheme(path: str) -> tuple[str, str]:
     return (found[1], path[found.end() :]) if found else ("", path)
 
 
+def local_name(path: str) -> str | None:
+    """The operating system's name for a plain or `file://` path, and None for any other."""
+    scheme, rest = split_scheme(path)
+    return {"": path, "file": "/" + rest.partition("/")[2]}.get(scheme)
+
+
 def clean(path: str) -> str:
     """A URI with no `.`, `..`, doubled or final slashes."""
     scheme, rest = split_scheme(path)

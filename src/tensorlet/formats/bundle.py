@@ -154,7 +154,7 @@ class BundleReader(slices.CheckpointReader):
 
 
 def _read_numbers(file: access.PositionedFile, entry: Any, dtype: DType) -> tuple[np.ndarray, int]:
-    memory, crc = tensors.aligned_empty((entry.size,), np.dtype(np.uint8)), 0
+    memory, crc = tensors.allocate((entry.size,), np.dtype(np.uint8)), 0
     for start in range(0, entry.size, _CHUNK_BYTES):
         chunk = memory[start : start + _CHUNK_BYTES]
         file.read_into(entry.offset + start, chunk)

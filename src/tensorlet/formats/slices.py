@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorlet.core import errors
 from tensorlet.core.dtypes import DType
-from tensorlet.formats.tensors import aligned_empty
+from tensorlet.formats.tensors import allocate
 
 #: A start and a length for each axis. A length of `WHOLE` takes all of the axis.
 Extents: TypeAlias = tuple[tuple[int, int], ...]
@@ -177,7 +177,7 @@ class CheckpointReader:
         parts: Any = ((extents, load()) for extents, load in needed)
         if dtype.numpy.hasobject:
             parts = list(parts)  # An array of objects is filled when made, so first see that the data exists.
-        result = aligned_empty(lengths(wanted, shape), dtype.numpy)
+        result = allocate(lengths(wanted, shape), dtype.numpy)
         for extents, part in parts:
             common = _overlap(extents, wanted)
             result[_index(common, wanted)] = part[_index(common, extents)]

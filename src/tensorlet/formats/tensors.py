@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors
+from tensorlet.core import arrays, dtypes, errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import Shape
 from tensorlet.formats import protos
-from tensorlet.formats.coding import Cursor, varint
+from tensorlet.formats.coding import Cursor
 
 #: The most that a proto may expand to. A few bytes can declare any size, since short value lists repeat.
 MAX_TENSOR_BYTES = 4 << 30
 #: NumPy's limit.
 MAX_RANK = 64
-_ALIGNMENT = 64
 
 # Where each dtype's values are listed, and the NumPy type of that list. Narrow integers use the default.
 _LISTS: dict[DType, tuple[str, Any]] = {
@@ -88,19 +87,14 @@ def stored_shape(proto: Any) -> tuple[int, ...]:
     return sizes
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
-    """An uninitialised array that starts on a cache line."""
-    size = math.prod(shape) * dtype.itemsize
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """An uninitialised, aligned array of a size that a file declares."""
     try:
-        if dtype.hasobject:
-            return np.empty(shape, dtype)
-        memory = np.empty(size + _ALIGNMENT, np.uint8)
+        return np.empty(shape, dtype) if dtype.hasobject else arrays.aligned_empty(shape, dtype)
     except MemoryError:
         raise errors.ResourceExhaustedError(
             f"There is no memory for a tensor of shape {list(shape)}."
         ) from None
-    start = -memory.__array_interface__["data"][0] % _ALIGNMENT
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def bytes_of(array: np.ndarray) -> np.ndarray:
@@ -163,7 +157,7 @@ def tensor_to_array(proto: Any) -> tuple[np.ndarray, DType]:
             f"A stored {dtype.name} tensor declares the shape {list(shape)}, "
             f"which is over the limit of {MAX_TENSOR_BYTES >> 30} GiB."
         )
-    array = aligned_empty((count,), dtype.numpy)
+    array = allocate((count,), dtype.numpy)
     array[: len(values)] = values
     empty = np.full(1, b"" if dtype is dtypes.string else 0, dtype.numpy)
     array[len(values) :] = values[-1:] if len(values) else empty
@@ -180,18 +174,15 @@ def list_values(proto: Any, array: np.ndarray, dtype: DType) -> None:
 
 
 def fill_tensor(proto: Any, array: Any, dtype: DType, *, packed: bool = False) -> None:
-    """Writes a value into an empty `TensorProto`. `packed` puts even strings and scalars in its content."""
+    """Writes a value into an empty `TensorProto`. `packed` puts even one number in its content."""
     dtype = dtype.base_dtype
     if not dtype.is_numpy_compatible:
         raise errors.UnimplementedError(f"A tensor of dtype {dtype.name} cannot be stored.")
     array = np.asarray(array, dtype.numpy)
     proto.dtype = dtype.as_datatype_enum
     fill_shape(proto.tensor_shape, array.shape)
-    if not packed and (dtype is dtypes.string or array.size == 1):
+    if dtype is dtypes.string or (array.size == 1 and not packed):
         list_values(proto, array, dtype)
-    elif dtype is dtypes.string:
-        strings = array.reshape(-1).tolist()
-        proto.tensor_content = b"".join([*map(varint, map(len, strings)), *strings])
     elif array.nbytes > protos.MAX_MESSAGE_BYTES:
         raise ValueError(f"A tensor proto holds 2 GiB at most, and this tensor has {array.nbytes} bytes.")
     else:
