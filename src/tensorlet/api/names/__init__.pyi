@@ -2,6 +2,7 @@ from . import compat as compat
 from . import dtypes as dtypes
 from . import errors as errors
 from . import saved_model as saved_model
+from . import sparse as sparse
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.core.conversion import constant as constant
 from tensorlet.core.conversion import convert_to_tensor as convert_to_tensor
@@ -42,6 +43,10 @@ from tensorlet.core.specs import type_spec_from_value as type_spec_from_value
 from tensorlet.core.tensor import Tensor as Tensor
 from tensorlet.graph.ir import Graph as Graph
 from tensorlet.graph.ir import Node as _Operation
+from tensorlet.ops.ragged_tensor import RaggedTensor as RaggedTensor
+from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
+from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
+from tensorlet.ops.sparse_tensor import SparseTensorSpec as SparseTensorSpec
 from tensorlet.saving.module import Module as Module
 
 Operation = _Operation

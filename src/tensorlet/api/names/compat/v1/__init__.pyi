@@ -1,7 +1,9 @@
 from . import data as data
 from . import dtypes as dtypes
 from . import errors as errors
+from . import ragged as ragged
 from . import saved_model as saved_model
+from . import sparse as sparse
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType
@@ -41,6 +43,11 @@ from tensorlet.core.specs import type_spec_from_value as type_spec_from_value
 from tensorlet.core.tensor import Tensor as Tensor
 from tensorlet.graph.ir import Graph as Graph
 from tensorlet.graph.ir import Node as _Operation
+from tensorlet.ops.ragged_tensor import RaggedTensor as RaggedTensor
+from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
+from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
+from tensorlet.ops.sparse_tensor import SparseTensorSpec as SparseTensorSpec
+from tensorlet.ops.sparse_tensor import SparseTensorValue as SparseTensorValue
 from tensorlet.saving.module import Module as Module
 
 Operation = _Operation

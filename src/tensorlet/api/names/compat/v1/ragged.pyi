@@ -1,0 +1,1 @@
+from tensorlet.ops.ragged_tensor import RaggedTensorValue as RaggedTensorValue

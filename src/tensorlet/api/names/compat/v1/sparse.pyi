@@ -1,0 +1,1 @@
+from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
