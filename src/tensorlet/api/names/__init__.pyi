@@ -1,6 +1,7 @@
 from . import compat as compat
 from . import dtypes as dtypes
 from . import errors as errors
+from . import nest as nest
 from . import saved_model as saved_model
 from . import sparse as sparse
 from tensorlet.api import raw_ops as raw_ops
@@ -47,6 +48,10 @@ from tensorlet.ops.ragged_tensor import RaggedTensor as RaggedTensor
 from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
 from tensorlet.ops.sparse_tensor import SparseTensorSpec as SparseTensorSpec
+from tensorlet.runtime.variables import Variable as Variable
+from tensorlet.runtime.variables import VariableAggregation as VariableAggregation
+from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
+from tensorlet.runtime.variables import variable_creator_scope as variable_creator_scope
 from tensorlet.saving.module import Module as Module
 
 Operation = _Operation

@@ -1,6 +1,7 @@
 from . import data as data
 from . import dtypes as dtypes
 from . import errors as errors
+from . import nest as nest
 from . import ragged as ragged
 from . import saved_model as saved_model
 from . import sparse as sparse
@@ -48,6 +49,8 @@ from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
 from tensorlet.ops.sparse_tensor import SparseTensorSpec as SparseTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensorValue as SparseTensorValue
+from tensorlet.runtime.variables import Variable as Variable
+from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.saving.module import Module as Module
 
 Operation = _Operation
