@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,18 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import Shape
 
 _versions = itertools.count(1)
+
+
+def _references(held: list[Any]) -> int:
+    return sys.getrefcount(held[0])
+
+
+_UNSHARED = _references([object()])
+
+
+def _is_alone(held: list[Any]) -> bool:
+    """Whether only this list leads to its array's memory. A view counts as a reference to its base."""
+    return _references(held) == _UNSHARED and held[0].flags.owndata and held[0].flags.carray
 
 
 class VariableState:
@@ -67,6 +80,19 @@ class VariableState:
             self.version = 0 if array is None and source is None else next(_versions)
             while self.watchers:
                 self.watchers.pop()()
+
+    def update(self, change: Callable[..., Any], *arguments: Any) -> None:
+        """Calls `change(array, *arguments)` on a host array: the value itself if nothing else holds it."""
+        with self.lock:
+            self.read()
+            # Taken out first, so that a reader in another thread waits for the lock.
+            held, self._array = [self._array], None
+            try:
+                if type(held[0]) is not np.ndarray or not _is_alone(held):
+                    held[0] = np.array(held[0], order="C")
+                change(held[0], *arguments)
+            finally:
+                self.write(held[0])
 
     def release(self) -> None:
         """Frees the value's memory if its file can give it back."""

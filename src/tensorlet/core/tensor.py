@@ -22,10 +22,12 @@ HOST_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 class Tensor(Operators):
     """An array of one dtype: a value, or an output of a node in a graph."""
 
-    __slots__ = ("__weakref__", "_tracks", "dtype")
+    __slots__ = ("__weakref__", "_tracks", "assign", "dtype")
 
     #: Belongs to the tapes that follow this tensor, and is None until one does.
     _tracks: Any
+    #: Only a slice of a variable has this.
+    assign: Any
 
     @property
     def _shape(self) -> Shape:

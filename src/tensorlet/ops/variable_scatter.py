@@ -1,0 +1,150 @@
+"""Updates to parts of a variable. They work in place when nothing else holds its value."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import errors, registry
+from tensorlet.core.arrays import Array
+from tensorlet.core.definition import OpDef, op
+from tensorlet.core.dtypes import DType
+from tensorlet.core.resources import VariableState
+from tensorlet.ops.variables import checked
+
+_COMBINERS = {
+    "Update": None,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Min": np.minimum,
+    "Max": np.maximum,
+}
+
+
+def check_rows(indices: Array, rows: int) -> None:
+    if indices.size and not 0 <= indices.min() <= indices.max() < rows:
+        flat = indices.reshape(-1)
+        first = np.flatnonzero((flat < 0) | (flat >= rows))[0]
+        raise errors.InvalidArgumentError(f"indices[{first}] = {flat[first]} is not in [0, {rows})")
+
+
+def distinct_rounds(indices: Array) -> list[Any]:
+    """Splits the positions of a vector into rounds, in order, so that no index repeats within a round."""
+    order = np.argsort(indices, kind="stable")
+    ordered = indices[order]
+    ranks = np.arange(len(indices)) - np.searchsorted(ordered, ordered)
+    if not ranks.any():
+        return [slice(None)]
+    return np.split(order[np.argsort(ranks, kind="stable")], np.cumsum(np.bincount(ranks))[:-1])
+
+
+def _divide_integers(x: Array, y: Array) -> Array:
+    return (x - np.fmod(x, y)) // y
+
+
+def _scatter_rows(array: Array, depth: int, combiner: Any, rows: Array, updates: Array) -> None:
+    """Changes rows of `array` with its first `depth` axes taken as one."""
+    table = array.reshape(math.prod(array.shape[:depth]), *array.shape[depth:])
+    updates = np.broadcast_to(updates, (len(rows), *table.shape[1:]))
+    if combiner is None:
+        table[rows] = updates
+        return
+    if combiner is np.divide and array.dtype.kind in "iu":
+        combiner = _divide_integers
+    elif table.ndim == 1:
+        combiner.at(table, rows, updates)
+        return
+    for positions in distinct_rounds(rows):
+        table[rows[positions]] = combiner(table[rows[positions]], updates[positions])
+
+
+def _define_scatter(suffix: str, combiner: Any) -> None:
+    def kernel(variable: VariableState, indices: Array, updates: Array, *, dtype: DType) -> None:
+        with checked(variable, dtype).lock:
+            shape = variable.read().shape
+            if not shape:
+                raise errors.InvalidArgumentError("A scalar variable has no rows to update")
+            if updates.ndim and updates.shape != indices.shape + shape[1:]:
+                raise errors.InvalidArgumentError(
+                    "Must have updates.shape = indices.shape + params.shape[1:] or updates.shape = [], "
+                    f"but params.shape is {list(shape)}"
+                )
+            check_rows(indices, shape[0])
+            if combiner is np.divide and dtype.is_integer and not updates.all():
+                raise errors.InvalidArgumentError("updates must not contain 0")
+            updates = updates.reshape(indices.size, *shape[1:]) if updates.ndim else updates
+            variable.update(_scatter_rows, 1, combiner, indices.reshape(-1), updates)
+
+    choices = "dtype: numbers|quantized, " if combiner else ""
+    OpDef(
+        f"ResourceScatter{suffix}(resource: resource, indices: Tindices, updates: dtype; {choices}Tindices: indices)",
+        kernel,
+        state="writes",
+    )
+
+
+def _define_scatter_nd(suffix: str, combiner: Any) -> None:
+    def kernel(
+        variable: VariableState, indices: Array, updates: Array, *, T: DType, bad_indices_policy: str
+    ) -> None:
+        if bad_indices_policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+            raise errors.InvalidArgumentError(f"Invalid bad_indices_policy: {bad_indices_policy}")
+        if indices.ndim == 1:
+            indices = indices[:, None]
+        with checked(variable, T).lock:
+            shape = variable.read().shape
+            depth = indices.shape[-1] if indices.ndim else len(shape) + 1
+            if not shape or depth > len(shape) or updates.shape != indices.shape[:-1] + shape[depth:]:
+                raise errors.InvalidArgumentError(
+                    "Must have updates.shape = indices.shape[:-1] + params.shape[indices.shape[-1]:], "
+                    f"but params.shape is {list(shape)}"
+                )
+            places = indices.reshape(math.prod(indices.shape[:-1]), depth)
+            updates = updates.reshape(len(places), *shape[depth:])
+            inside = ((places >= 0) & (places < shape[:depth])).all(1)
+            if not inside.all():
+                if bad_indices_policy != "IGNORE":
+                    first = inside.argmin()
+                    raise errors.InvalidArgumentError(
+                        f"indices[{first}] = {places[first].tolist()} does not index into shape {list(shape)}"
+                    )
+                places, updates = places[inside], updates[inside]
+            strides = np.array([math.prod(shape[axis + 1 : depth]) for axis in range(depth)], np.int64)
+            variable.update(_scatter_rows, depth, combiner, places @ strides, updates)
+
+    OpDef(
+        f"ResourceScatterNd{suffix}(ref: resource, indices: Tindices, updates: T; Tindices: indices, "
+        "use_locking: bool = True, bad_indices_policy: str = '')",
+        kernel,
+        state="writes",
+        hints=["use_locking"],
+    )
+
+
+for _suffix, _combiner in _COMBINERS.items():
+    _define_scatter(_suffix, _combiner)
+    if _suffix not in ("Mul", "Div"):
+        _define_scatter_nd(_suffix, _combiner)
+
+
+@op(
+    "ResourceStridedSliceAssign(ref: resource, begin: Index, end: Index, strides: Index, value: T; Index: indices, "
+    "begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, "
+    "shrink_axis_mask: int = 0)",
+    state="writes",
+)
+def strided_slice_assign(
+    variable: VariableState, begin: Array, end: Array, strides: Array, value: Array, *, T: DType, Index: DType,
+    begin_mask: int, end_mask: int, ellipsis_mask: int, new_axis_mask: int, shrink_axis_mask: int,
+) -> None:  # fmt: skip
+    attrs = {
+        "T": T, "Index": Index, "begin_mask": begin_mask, "end_mask": end_mask, "ellipsis_mask": ellipsis_mask,
+        "new_axis_mask": new_axis_mask, "shrink_axis_mask": shrink_axis_mask,
+    }  # fmt: skip
+    update = registry.lookup("TensorStridedSliceUpdate").bind(attrs)
+    with checked(variable, T).lock:
+        variable.write(update.run([variable.read(), begin, end, strides, value])[0])

@@ -1,0 +1,515 @@
+"""`tf.Variable`: a Python front for a resource handle."""
+
+from __future__ import annotations
+
+import enum
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial, partialmethod
+from typing import Any
+
+from tensorlet.core import dtypes, registry, shapes
+from tensorlet.core.arrays import box
+from tensorlet.core.conversion import convert_to_tensor, make_tensor
+from tensorlet.core.dispatch import dispatch, state, using
+from tensorlet.core.indexing import get_item, slice_arguments
+from tensorlet.core.operators import Operators
+from tensorlet.core.registry import raw
+from tensorlet.core.resources import VariableState
+from tensorlet.core.specs import IndexedSlices
+from tensorlet.core.tensor import EagerTensor, Tensor
+
+
+class VariableSynchronization(enum.Enum):
+    """When the copies of a distributed variable are brought into agreement."""
+
+    AUTO = 0
+    NONE = 1
+    ON_WRITE = 2
+    ON_READ = 3
+
+
+class VariableAggregation(enum.Enum):
+    """How the updates to a distributed variable are combined."""
+
+    NONE = 0
+    SUM = 1
+    MEAN = 2
+    ONLY_FIRST_REPLICA = 3
+
+
+class _Creators(threading.local):
+    stack: tuple[Callable[..., Any], ...] = ()
+
+
+_creators = _Creators()
+#: By the id of the state, which its variable keeps alive.
+_variables: weakref.WeakValueDictionary[int, Variable] = weakref.WeakValueDictionary()
+
+
+@contextmanager
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
+    """Makes `tf.Variable(...)` call `variable_creator(next_creator, **arguments)` within the block."""
+    before = _creators.stack
+    _creators.stack = (*before, variable_creator)
+    try:
+        yield
+    finally:
+        _creators.stack = before
+
+
+def variable_of(handle: Any) -> Variable | None:
+    """The variable that an eager handle belongs to, if it is still alive."""
+    if type(handle) is not EagerTensor or handle.dtype is not dtypes.resource or handle._array.shape:
+        return None
+    return _variables.get(id(handle._array[()]))
+
+
+def note_access(variable: Variable) -> None:
+    """Tells the active tapes, and the graph being traced, that a variable is about to be read."""
+    variable = variable if variable._whole is None else variable._whole
+    for recorder in state.recorders:
+        if watch := getattr(recorder, "watch_variable", None):
+            watch(variable)
+    if state.handler is not None and (note := getattr(state.handler, "note_variable", None)):
+        note(variable)
+
+
+class _VariableType(type):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        create: Callable[..., Any] = super().__call__
+        if cls is not Variable or not _creators.stack:
+            return create(*args, **kwargs)
+        for creator in _creators.stack:
+            create = partial(creator, create)
+        constructor: Any = Variable.__init__
+        names = constructor.__code__.co_varnames[1 : constructor.__code__.co_argcount]
+        return create(**{**dict(zip(names, constructor.__defaults__)), **dict(zip(names, args)), **kwargs})
+
+
+class Variable(Operators, metaclass=_VariableType):
+    """A tensor whose value can be replaced. Tapes watch the trainable ones unasked."""
+
+    #: None for a variable whose handle is symbolic.
+    state: VariableState | None
+    handle: Any
+    #: In a TF1-style graph: the node that sets the first value, and that value.
+    initializer: Any = None
+    _initial_value: Any = None
+    #: What an update returns stands for this variable, and is read after that node.
+    _whole: Variable | None = None
+    _update: Any = None
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        validate_shape: bool = True,
+        caching_device: Any = None,
+        name: str | None = None,
+        variable_def: Any = None,
+        dtype: Any = None,
+        import_scope: str | None = None,
+        constraint: Callable[[Any], Any] | None = None,
+        synchronization: Any = VariableSynchronization.AUTO,
+        aggregation: Any = VariableAggregation.NONE,
+        shape: Any = None,
+        experimental_enable_variable_lifting: bool = True,
+        collections: list[str] | None = None,
+    ) -> None:
+        if variable_def is not None:
+            if initial_value is not None:
+                raise ValueError("`variable_def` and `initial_value` exclude each other.")
+            self._find_in_graph(variable_def, import_scope)
+            return
+        if initial_value is None:
+            raise ValueError("A variable needs an `initial_value`.")
+        if constraint is not None and not callable(constraint):
+            raise ValueError(f"`constraint` must be callable, but is a {type(constraint).__name__}.")
+        options = (trainable, constraint, synchronization, aggregation)
+        graph: Any = state.handler if state.handler is not None and state.handler.builds_graph else None
+        if graph is not None and not graph.building_function:
+            self._add_to_graph(graph, initial_value, dtype, shape, name, options)
+            default = ["variables"] if collections is None else collections
+            for key in dict.fromkeys([*default, *["trainable_variables"] * self.trainable]):
+                graph.collections.setdefault(key, []).append(self)
+            return
+        value, known = _first_value(initial_value, dtype, shape)
+        prefix = getattr(state, "name_scope", "") if graph is None else graph._prefix
+        self._own(VariableState(value.dtype.base_dtype, known, prefix + (name or "Variable")), None, options)
+        while graph is not None and not hasattr(graph, "create_variable"):
+            graph = getattr(graph, "outer_graph", None)
+        if graph is not None:
+            graph.create_variable(self, value)
+        elif isinstance(value, EagerTensor):
+            self.state.write(value._array)  # type: ignore[union-attr]
+        else:
+            raw.AssignVariableOp(self.handle, value)
+
+    def _describe(
+        self, handle: Any, dtype: dtypes.DType, shape: shapes.Shape, name: str, options: Any
+    ) -> None:
+        trainable, self.constraint, synchronization, aggregation = options
+        self.state, self.handle, self.dtype, self._shape = None, handle, dtype, shape
+        self.name = name if ":" in name else f"{name}:0"
+        self.synchronization = VariableSynchronization(
+            getattr(synchronization, "value", synchronization) or 0
+        )
+        self.aggregation = VariableAggregation(getattr(aggregation, "value", aggregation) or 0)
+        on_read = self.synchronization is VariableSynchronization.ON_READ
+        self.trainable = not on_read if trainable is None else trainable
+        self._read = registry.lookup("ReadVariableOp").bind({"dtype": dtype})
+
+    def _own(self, held: VariableState, name: str | None, options: Any) -> None:
+        self._describe(
+            EagerTensor(box(held), dtypes.resource), held.dtype, held.shape, name or held.name, options
+        )
+        self.state = held
+        _variables[id(held)] = self
+
+    @classmethod
+    def from_state(
+        cls,
+        held: VariableState,
+        *,
+        trainable: bool | None = True,
+        name: str | None = None,
+        constraint: Any = None,
+        synchronization: Any = None,
+        aggregation: Any = None,
+    ) -> Variable:
+        """The variable for existing state, which may have no value yet."""
+        variable = object.__new__(cls)
+        variable._own(held, name, (trainable, constraint, synchronization, aggregation))
+        return variable
+
+    @classmethod
+    def from_handle(
+        cls,
+        handle: Any,
+        dtype: dtypes.DType,
+        shape: shapes.Shape,
+        *,
+        trainable: bool = True,
+        name: str = "Variable",
+    ) -> Variable:
+        """A variable that works through any handle, such as a function's argument."""
+        variable = object.__new__(cls)
+        variable._describe(handle, dtype, shape, name, (trainable, None, None, None))
+        return variable
+
+    def _add_to_graph(
+        self, graph: Any, initial: Any, dtype: Any, shape: Any, name: str | None, options: Any
+    ) -> None:
+        with (
+            graph.control_dependencies(None),
+            graph.name_scope(name or "Variable") as scope,
+            using(recorders=()),
+        ):
+            with graph.name_scope("Initializer"):
+                value, known = _first_value(initial, dtype, shape)
+                self._initial_value = convert_to_tensor(value)
+                if isinstance(value, EagerTensor):
+                    self._initial_value = graph.constant(value, "initial_value")
+            dtype = value.dtype.base_dtype
+            handle = raw.VarHandleOp(dtype=dtype, shape=known, shared_name=scope[:-1], name=scope)
+            self._describe(handle, dtype, known, handle.name, options)
+            self.initializer = raw.AssignVariableOp(handle, self._initial_value, name="Assign")
+            with graph.name_scope("Read"):
+                self._snapshot = raw.ReadVariableOp(handle, dtype=dtype)
+
+    def _find_in_graph(self, proto: Any, import_scope: str | None) -> None:
+        graph: Any = state.handler
+        if graph is None or not graph.builds_graph:
+            raise ValueError("A variable can be made from a `variable_def` only in a graph.")
+
+        def find(name: str) -> Any:
+            node, _, index = (f"{import_scope}/{name}" if import_scope else name).partition(":")
+            return graph.by_name[node].output(int(index)) if index else graph.by_name[node]
+
+        handle = find(proto.variable_name)
+        options = (proto.trainable, None, proto.synchronization, proto.aggregation)
+        self._describe(handle, handle.op.attrs["dtype"], handle.op.attrs["shape"], handle.name, options)
+        self.initializer = find(proto.initializer_name.partition(":")[0])
+        self._initial_value = find(proto.initial_value_name) if proto.initial_value_name else None
+        self._snapshot = find(proto.snapshot_name)
+
+    @staticmethod
+    def from_proto(variable_def: Any, import_scope: str | None = None) -> Variable:
+        """The variable of the default graph that a `VariableDef` describes."""
+        return Variable(variable_def=variable_def, import_scope=import_scope)
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """A `VariableDef`, or None if the variable is outside `export_scope`."""
+        from tensorlet.formats import protos
+
+        if self.initializer is None:
+            raise RuntimeError("Only a variable of a tf.Graph has a VariableDef.")
+        if export_scope and not self.name.startswith(export_scope):
+            return None
+        parts = {
+            "variable_name": self.handle,
+            "initializer_name": self.initializer,
+            "initial_value_name": self._initial_value,
+            "snapshot_name": self._snapshot,
+        }
+        prefix = f"{export_scope}/" if export_scope else ""
+        return protos.VariableDef(
+            **{key: part.name.removeprefix(prefix) for key, part in parts.items() if part is not None},
+            is_resource=True,
+            trainable=self.trainable,
+            synchronization=self.synchronization.value,
+            aggregation=self.aggregation.value,
+        )
+
+    @property
+    def shape(self) -> shapes.TensorShape:
+        return shapes.TensorShape.of(self._shape)
+
+    def get_shape(self) -> shapes.TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """Adds to what is known of the shape."""
+        self._shape = shapes.merge(self._shape, shapes.as_shape(shape))
+
+    @property
+    def device(self) -> str:
+        return self.handle.device
+
+    @property
+    def op(self) -> Any:
+        return self._update or self.handle.op
+
+    @property
+    def graph(self) -> Any:
+        return self.handle.graph
+
+    @property
+    def initial_value(self) -> Any:
+        if self._initial_value is None:
+            raise RuntimeError("Only a variable of a tf.Graph keeps its initial value.")
+        return self._initial_value
+
+    def initialized_value(self) -> Any:
+        """The value, read after the initializer has run."""
+        return self._after(self.initializer, True).read_value()
+
+    def is_initialized(self, name: str | None = None) -> Any:
+        return raw.VarIsInitializedOp(self.handle, name=name)
+
+    def read_value(self) -> Any:
+        """The current value, as a tensor."""
+        recorders = state.recorders
+        if state.handler is None and self.state is not None:
+            value = EagerTensor(self.state.read(), self.dtype)
+            if recorders:
+                note_access(self)
+                for recorder in recorders:
+                    recorder.record(self._read, (self.handle,), (value,))
+            return value
+        note_access(self)
+        with self._update.graph.control_dependencies([self._update]) if self._update else nullcontext():
+            return dispatch(self._read, (self.handle,))[0]
+
+    value = read_value
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Any:
+        return self.read_value()
+
+    def _eager_value(self) -> Any:
+        if state.handler is not None and state.handler.builds_graph:
+            raise NotImplementedError("A variable's NumPy value is only available in eager execution.")
+        return self.read_value()
+
+    def numpy(self) -> Any:
+        """A copy of the current value."""
+        return self._eager_value().numpy()
+
+    def eval(self, session: Any = None) -> Any:
+        """The value in a session."""
+        if self.state is not None:
+            raise RuntimeError("eval() is for a variable of a tf.Graph. Use numpy().")
+        return self.read_value().eval(session=session)
+
+    def load(self, value: Any, session: Any = None) -> None:
+        """Sets the value in a session."""
+        if self.initializer is None:
+            raise RuntimeError("load() is for a variable of a tf.Graph. Use assign().")
+        self.initializer.run({self.initializer.inputs[1]: value}, session)
+
+    def _after(self, node: Any, read_value: bool) -> Any:
+        """What an update returns: the variable as it is afterwards, or the update's node."""
+        if not read_value:
+            return node
+        updated = object.__new__(Variable)
+        updated.__dict__.update(self.__dict__)
+        updated._whole = self if self._whole is None else self._whole
+        if node is None:
+            updated.name = "UnreadVariable"
+        elif not node.graph.building_function:
+            updated._update = node
+        return updated
+
+    def assign(
+        self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
+    ) -> Any:
+        """Replaces the value."""
+        value = make_tensor(value, self.dtype)
+        if not shapes.compatible(self._shape, value._shape):
+            raise ValueError(
+                f"Cannot assign a value of shape {value.shape} to the variable '{self.name}' of shape {self.shape}."
+            )
+        validate = shapes.is_known(self._shape) and not shapes.is_known(value._shape)
+        return self._after(
+            raw.AssignVariableOp(self.handle, value, validate_shape=validate, name=name), read_value
+        )
+
+    def assign_add(
+        self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
+    ) -> Any:
+        """Adds to the value."""
+        node = raw.AssignAddVariableOp(self.handle, make_tensor(delta, self.dtype), name=name)
+        return self._after(node, read_value)
+
+    def assign_sub(
+        self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
+    ) -> Any:
+        """Subtracts from the value."""
+        node = raw.AssignSubVariableOp(self.handle, make_tensor(delta, self.dtype), name=name)
+        return self._after(node, read_value)
+
+    def _scatter(
+        self, kind: str, sparse_delta: Any, use_locking: bool = False, name: str | None = None
+    ) -> Any:
+        """Combines the rows of an `IndexedSlices` with the variable's own."""
+        if not isinstance(sparse_delta, IndexedSlices):
+            raise TypeError(f"`sparse_delta` must be a tf.IndexedSlices, not {sparse_delta!r}.")
+        return self._scatter_at(kind, sparse_delta.indices, sparse_delta.values, name)
+
+    def _scatter_at(self, kind: str, indices: Any, updates: Any, name: str | None = None) -> Any:
+        """Combines `updates` with the elements or slices at `indices`."""
+        scatter = getattr(raw, f"ResourceScatter{kind}")
+        return self._after(scatter(self.handle, indices, make_tensor(updates, self.dtype), name=name), True)
+
+    scatter_update = partialmethod(_scatter, "Update")
+    scatter_add = partialmethod(_scatter, "Add")
+    scatter_sub = partialmethod(_scatter, "Sub")
+    scatter_mul = partialmethod(_scatter, "Mul")
+    scatter_div = partialmethod(_scatter, "Div")
+    scatter_min = partialmethod(_scatter, "Min")
+    scatter_max = partialmethod(_scatter, "Max")
+    scatter_nd_update = partialmethod(_scatter_at, "NdUpdate")
+    scatter_nd_add = partialmethod(_scatter_at, "NdAdd")
+    scatter_nd_sub = partialmethod(_scatter_at, "NdSub")
+    scatter_nd_min = partialmethod(_scatter_at, "NdMin")
+    scatter_nd_max = partialmethod(_scatter_at, "NdMax")
+
+    def batch_scatter_update(
+        self, sparse_delta: Any, use_locking: bool = False, name: str | None = None
+    ) -> Any:
+        """Like `scatter_update`, with all but the last axis of the indices as batch axes."""
+        if not isinstance(sparse_delta, IndexedSlices):
+            raise TypeError(f"`sparse_delta` must be a tf.IndexedSlices, not {sparse_delta!r}.")
+        indices = raw.Cast(sparse_delta.indices, DstT=dtypes.int64)
+        sizes = raw.Shape(indices, out_type=dtypes.int64)
+        places = raw.Where(raw.Fill(sizes, True))[:, :-1]
+        places = raw.ConcatV2([places, raw.Reshape(indices, (-1, 1))], 1)
+        places = raw.Reshape(places, raw.ConcatV2([sizes, [indices.ndim]], 0))
+        return self._scatter_at("NdUpdate", places, sparse_delta.values, name)
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Any:
+        """Some rows. Their gradient is an `IndexedSlices`."""
+        note_access(self)
+        return raw.ResourceGather(self.handle, indices, dtype=self.dtype, name=name)
+
+    def gather_nd(self, indices: Any, name: str | None = None) -> Any:
+        """The elements or slices at `indices`."""
+        note_access(self)
+        return raw.ResourceGatherNd(self.handle, indices, dtype=self.dtype, name=name)
+
+    def count_up_to(self, limit: int) -> Any:
+        """Adds one and returns the value before. Raises OutOfRangeError once that is `limit`."""
+        return raw.ResourceCountUpTo(self.handle, limit=limit, T=self.dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        part = get_item(self, key)
+        part.assign = partial(self._assign_slice, key)
+        return part
+
+    def _assign_slice(self, key: Any, value: Any, name: str | None = None) -> Any:
+        inputs, masks = slice_arguments(key)
+        value = make_tensor(value, self.dtype)
+        return self._after(
+            raw.ResourceStridedSliceAssign(self.handle, *inputs, value, name=name, **masks), True
+        )
+
+    def _compares_by_identity(self) -> bool:
+        return self.handle._compares_by_identity()
+
+    def _refuse_in_place(self, other: Any) -> Any:
+        raise RuntimeError(
+            "An operator such as `+=` would rebind the name and leave the variable unchanged. "
+            "Use assign, assign_add or assign_sub."
+        )
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_in_place
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self._eager_value().__array__(dtype, copy)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.read_value())
+
+    def __bool__(self) -> bool:
+        return bool(self.read_value())
+
+    def __int__(self) -> int:
+        return int(self._eager_value())
+
+    def __float__(self) -> float:
+        return float(self._eager_value())
+
+    def __complex__(self) -> complex:
+        return complex(self._eager_value())
+
+    def __copy__(self) -> Variable:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = (self.trainable, self.constraint, self.synchronization, self.aggregation)
+        own = {"state", "handle", "_read", "_whole", "_update"}
+        extra = {key: value for key, value in vars(self).items() if key not in own}
+        with using(recorders=()):
+            return _rebuild, (type(self), self._eager_value(), self._shape, self.name, options), extra
+
+    def __repr__(self) -> str:
+        text = f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}"
+        if self.state is None or (state.handler is not None and state.handler.builds_graph):
+            return text + ">"
+        if not self.state.is_initialized:
+            return text + ", numpy=<unavailable>>"
+        return f"{text}, numpy={EagerTensor(self.state.peek(), self.dtype)._text(repr)}>"
+
+
+def _first_value(initial: Any, dtype: Any, shape: Any) -> tuple[Tensor, shapes.Shape]:
+    """A new variable's value, and the shape that all its values must have."""
+    dtype = None if dtype is None else dtypes.as_dtype(dtype).base_dtype
+    value = make_tensor(initial() if callable(initial) else initial, dtype)
+    if shape is None:
+        return value, value._shape
+    if not shapes.compatible(shapes.as_shape(shape), value._shape):
+        raise ValueError(
+            f"The initial value's shape {value.shape} does not fit the `shape` argument {shape}."
+        )
+    return value, shapes.as_shape(shape)
+
+
+def _rebuild(cls: type[Variable], value: Any, shape: shapes.Shape, name: str, options: Any) -> Variable:
+    held = VariableState(value.dtype, shape, name.partition(":")[0])
+    held.write(value._array)
+    variable = object.__new__(cls)
+    variable._own(held, name, options)
+    return variable
