@@ -62,6 +62,11 @@ def is_absolute(path: str) -> bool:
     return path.startswith("/") or bool(split_scheme(path)[0])
 
 
+def bundle_prefix(path: str) -> str:
+    """The prefix of the checkpoint that a file belongs to, or else the path itself."""
+    return re.sub(r"\.(index|data-\d{5}-of-\d{5})\Z", "", path)
+
+
 def temporary_beside(path: str) -> str:
     """A fresh name in the same folder, so that a rename to `path` is atomic."""
     return join(split(path)[0], f".tmp-{os.urandom(8).hex()}")

@@ -17,7 +17,6 @@ from tensorlet.core.dispatch import state
 from tensorlet.files import paths
 from tensorlet.files.paths import PathLike
 
-_BUNDLE_SUFFIX = re.compile(r"\.(index|data-\d{5}-of-\d{5})$")
 # What a saver adds to the prefix that it is given: a shard's number, or a folder to gather shards in.
 _SAVE_SUFFIX = re.compile(r"(-\d{5}-of-\d{5}|_temp(_\w+)?(/[\w-]+|-[\w-]+)?)?")
 
@@ -44,7 +43,7 @@ def _canonical_all(places: PathLike | Iterable[PathLike]) -> list[str]:
 
 def _was_fed(path: str) -> bool:
     """Whether the caller fed this path, the checkpoint that it belongs to, or a pattern that it matches."""
-    names = {os.fsencode(path), os.fsencode(_BUNDLE_SUFFIX.sub("", path))}
+    names = {os.fsencode(path), os.fsencode(paths.bundle_prefix(path))}
     parts = os.fsencode(path).split(b"/")
     for array in state.fed:
         for item in array.flat if getattr(array, "dtype", None) == "O" else ():
@@ -94,6 +93,7 @@ def saving_to(prefix: PathLike) -> Iterator[None]:
 
 
 def _is_being_saved(path: str) -> bool:
+    path = paths.bundle_prefix(path)
     return any(
         path.startswith(prefix) and _SAVE_SUFFIX.fullmatch(path, len(prefix)) for prefix in list(_saves)
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import re
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO, NamedTuple
@@ -20,7 +19,6 @@ from tensorlet.formats.coding import Cursor, crc32c, mask, varint
 from tensorlet.formats.table import Table, write_table
 
 _VERSION = 1
-_SHARD_SUFFIX = re.compile(r"\.data-\d{5}-of-\d{5}")
 # Small enough that the checksum finds the bytes still in cache.
 _CHUNK_BYTES = 512 << 10
 # Shards past these open on first use, to spare descriptors.
@@ -333,5 +331,5 @@ def remove_bundle(prefix: str) -> None:
     if access.exists(index_path(prefix)):
         access.remove(index_path(prefix))
     for found in access.list_directory(folder or ".") if access.is_directory(folder or ".") else ():
-        if found.startswith(name) and _SHARD_SUFFIX.fullmatch(found, len(name)):
+        if found != name and paths.bundle_prefix(found) == name:
             access.remove(paths.join(folder, found))

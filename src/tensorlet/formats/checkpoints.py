@@ -15,8 +15,6 @@ from tensorlet.formats.slices import CheckpointReader
 
 STATE_FILE = "checkpoint"
 
-_BUNDLE_SUFFIX = re.compile(r"\.(index|data-\d{5}-of-\d{5})$")
-
 
 def _matches(pattern: str) -> list[str]:
     """Files that match a pattern, whose folder is taken literally if it exists."""
@@ -27,16 +25,24 @@ def _matches(pattern: str) -> list[str]:
     return [path for path in found if not access.is_directory(path)]
 
 
+def slice_table_files(pattern: str) -> list[str]:
+    """The files of a V1 checkpoint."""
+    return [pattern] if access.exists(pattern) and not access.is_directory(pattern) else _matches(pattern)
+
+
+def meta_graph_path(prefix: str, suffix: str = "meta") -> str:
+    """Where a checkpoint's MetaGraph is kept. The shards of a V1 checkpoint share one."""
+    return re.sub(r"-[\d?]+-of-\d+$", "", prefix) + "." + suffix
+
+
 def _locate(prefix: str) -> tuple[str | None, list[str]]:
     """A bundle's prefix, or else a V1 checkpoint's files. A path is literal before it is a pattern."""
     if access.exists(bundle.index_path(prefix)):
         return prefix, []
-    if access.exists(prefix) and not access.is_directory(prefix):
-        return None, [prefix]
-    indexes = _matches(bundle.index_path(prefix))
+    indexes = [] if access.exists(prefix) else _matches(bundle.index_path(prefix))
     if len(indexes) > 1:
         raise errors.InvalidArgumentError(f"The pattern {prefix} matches several checkpoints: {indexes}")
-    return (indexes[0].removesuffix(".index"), []) if indexes else (None, _matches(prefix))
+    return (indexes[0].removesuffix(".index"), []) if indexes else (None, slice_table_files(prefix))
 
 
 def checkpoint_exists(prefix: PathLike) -> bool:
@@ -53,7 +59,7 @@ def open_checkpoint(prefix: PathLike, check: Callable[[str], None] | None = None
         raise errors.NotFoundError(
             f"Failed to find any matching files for {prefix}: there is no such checkpoint."
         )
-    stem = _BUNDLE_SUFFIX.sub("", prefix)
+    stem = paths.bundle_prefix(prefix)
     if stem != prefix and access.exists(bundle.index_path(stem)):
         raise errors.DataLossError(f"{prefix} is one file of a checkpoint. Give its prefix instead: {stem}")
     if check is not None:

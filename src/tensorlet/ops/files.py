@@ -53,6 +53,10 @@ def _writable(site: Site, name: bytes | str) -> str:
     return path
 
 
+def _writable_prefix(site: Site, name: bytes) -> str:
+    return paths.bundle_prefix(_writable(site, name + b".index"))
+
+
 def _scalar_from_scalars(*inputs: Fact) -> Shape:
     for fact in inputs:
         with_rank(fact.shape, 0)
@@ -97,14 +101,13 @@ def _sliced_shapes(specs: Fact, count: int) -> list[Shape]:
 def save_v2(
     prefix: Array, names: Array, specs: Array, values: list[Array], *, dtypes: Any, site: Site
 ) -> None:
-    bundle.write_bundle(_writable(site, _one(prefix, "prefix")), _items(names, specs, values, dtypes))
+    bundle.write_bundle(_writable_prefix(site, _one(prefix, "prefix")), _items(names, specs, values, dtypes))
 
 
 @op(
     "RestoreV2(prefix: string, tensor_names: string, shape_and_slices: string; dtypes: [type] >= 1)"
     " -> tensors: dtypes",
     state="reads",
-    differentiable=False,
 )
 def restore_v2(prefix: Array, names: Array, specs: Array, *, dtypes: Any, site: Site) -> list[Array]:
     count = len(dtypes)
@@ -127,8 +130,8 @@ def merge_v2_checkpoints(
 ) -> None:
     if prefixes.ndim != 1:
         raise errors.InvalidArgumentError("'checkpoint_prefixes' must be a vector")
-    sources = [_writable(site, prefix) for prefix in prefixes.tolist()]
-    target = _writable(site, _scalar(destination, "destination_prefix"))
+    sources = [_writable_prefix(site, prefix) for prefix in prefixes.tolist()]
+    target = _writable_prefix(site, _scalar(destination, "destination_prefix"))
     bundle.merge_bundles(sources, target, allow_missing=allow_missing_files)
     if delete_old_dirs:
         for folder in {paths.split(source)[0] for source in sources} - {paths.split(target)[0]}:
@@ -157,10 +160,10 @@ def save_slices(
 
 
 @op(
-    "Restore(file_pattern: string, tensor_name: string; dt: type, preferred_shard: int = -1) -> tensor: dt",
+    "Restore(file_pattern: string, tensor_name: string; preferred_shard: int = -1) -> tensor: dt",
     state="reads",
     hints=("preferred_shard",),
-    differentiable=False,
+    shape=lambda pattern, name: None,
 )
 def restore(pattern: Array, name: Array, *, dt: DType, site: Site) -> Array:
     return _restore(site, pattern, [(_texts(name, "tensor_name", 1)[0], "", dt)])[0]
@@ -168,11 +171,10 @@ def restore(pattern: Array, name: Array, *, dt: DType, site: Site) -> Array:
 
 @op(
     "RestoreSlice(file_pattern: string, tensor_name: string, shape_and_slice: string;"
-    " dt: type, preferred_shard: int = -1) -> tensor: dt",
+    " preferred_shard: int = -1) -> tensor: dt",
     shape=lambda pattern, name, spec: _sliced_shapes(spec, 1)[0],
     state="reads",
     hints=("preferred_shard",),
-    differentiable=False,
 )
 def restore_slice(pattern: Array, name: Array, spec: Array, *, dt: DType, site: Site) -> Array:
     return _restore(
@@ -219,7 +221,9 @@ def matching_files(patterns: Array, *, site: Site) -> Array:
     return np.array(sorted(os.fsencode(_readable(site, path)) for path in found), object)
 
 
-@op("ParseTensor(serialized: string; out_type: type) -> output: out_type", differentiable=False)
+@op(
+    "ParseTensor(serialized: string) -> output: out_type", shape=lambda serialized: None, differentiable=False
+)
 def parse_tensor(serialized: Array, *, out_type: DType) -> Array:
     try:
         proto = protos.parse_binary(protos.TensorProto, _scalar(serialized, "serialized"), "the input")

@@ -1,10 +1,14 @@
 from . import compat as compat
 from . import dtypes as dtypes
 from . import errors as errors
+from . import io as io
 from . import nest as nest
 from . import saved_model as saved_model
 from . import sparse as sparse
+from . import train as train
 from tensorlet.api import raw_ops as raw_ops
+from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
+from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.core.conversion import constant as constant
 from tensorlet.core.conversion import convert_to_tensor as convert_to_tensor
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
@@ -42,6 +46,7 @@ from tensorlet.core.specs import TensorSpec as TensorSpec
 from tensorlet.core.specs import TypeSpec as TypeSpec
 from tensorlet.core.specs import type_spec_from_value as type_spec_from_value
 from tensorlet.core.tensor import Tensor as Tensor
+from tensorlet.files.rights import allow_model_file_access as allow_model_file_access
 from tensorlet.graph.ir import Graph as Graph
 from tensorlet.graph.ir import Node as _Operation
 from tensorlet.ops.ragged_tensor import RaggedTensor as RaggedTensor

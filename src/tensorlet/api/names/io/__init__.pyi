@@ -1,0 +1,9 @@
+from . import gfile as gfile
+from tensorlet.api.files import TFRecordOptions as TFRecordOptions
+from tensorlet.api.files import TFRecordWriter as TFRecordWriter
+from tensorlet.api.files import matching_files as matching_files
+from tensorlet.api.files import parse_tensor as parse_tensor
+from tensorlet.api.files import read_file as read_file
+from tensorlet.api.files import serialize_tensor as serialize_tensor
+from tensorlet.api.files import write_file as write_file
+from tensorlet.api.files import write_graph as write_graph
