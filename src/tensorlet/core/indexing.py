@@ -11,7 +11,7 @@ from tensorlet.core.conversion import convert_to_tensor, make_tensor
 from tensorlet.core.registry import raw
 from tensorlet.core.tensor import Tensor
 
-_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
 def _position(item: Any) -> Any:
@@ -29,7 +29,7 @@ def _position(item: Any) -> Any:
 def slice_arguments(key: Any) -> tuple[list[Any], dict[str, int]]:
     """The begin, end and strides inputs of the StridedSlice ops for a key, and their mask attributes."""
     rows: list[tuple[Any, ...]] = []
-    masks = dict.fromkeys(_MASKS, 0)
+    masks = dict.fromkeys(MASKS, 0)
     for index, item in enumerate(key if isinstance(key, tuple | list) else (key,)):
         if isinstance(item, slice):
             masks["begin_mask"] |= (item.start is None) << index

@@ -1,0 +1,1 @@
+"""Ops that measure, make, rearrange, select from and search tensors."""

@@ -1,0 +1,263 @@
+"""Ops that write at positions given by data. Every index is checked."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.arrays import Array, Namespace, extension, host
+from tensorlet.core.definition import OpDef, op
+from tensorlet.core.dtypes import DType
+from tensorlet.core.facts import Fact
+from tensorlet.core.gradients import Like
+from tensorlet.core.registry import raw
+from tensorlet.core.shapes import Shape
+from tensorlet.ops.array.creation import zeros
+from tensorlet.ops.array.gathering import check_indices, flat_rows
+from tensorlet.ops.array.support import after, dense, joined, same_shape, sizes_in, sizes_of, vector
+
+#: How an update is combined with what is there. "update" replaces it, and the last of several wins.
+UFUNCS = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+@extension
+def scatter_combine(how: str, target: Array, rows: Array, updates: Array) -> Array:
+    """A copy of `target` with `updates[i]` combined into row `rows[i]`, in order. The rows are in range."""
+    result = np.array(target, order="C")
+    if how == "update":
+        result[rows] = updates
+    elif how == "div" and result.dtype.kind in "iu":
+        _divide_rows(result, rows, updates)
+    else:
+        # `ufunc.at` is many times quicker on vectors than on rows.
+        width = math.prod(result.shape[1:])
+        cells = rows if width == 1 else (rows.astype(np.intp)[..., None] * width + np.arange(width))
+        UFUNCS[how].at(result.reshape(-1), cells.reshape(-1), updates.reshape(-1))
+    return result
+
+
+def _divide_rows(result: Array, rows: Array, updates: Array) -> None:
+    """Integer division rounds toward zero, for which NumPy has no function."""
+    if not updates.all():
+        raise ValueError("updates must not contain 0")
+    signs = scatter_combine("mul", np.sign(result), rows, np.sign(updates))
+    np.abs(result, out=result)
+    np.floor_divide.at(result, rows, np.abs(updates))
+    result *= signs
+
+
+@extension
+def scatter_add(target: Array, indices: Array, updates: Array) -> Array:
+    return scatter_combine("add", target, indices, np.broadcast_to(updates, indices.shape + target.shape[1:]))
+
+
+def combine_rows(xp: Namespace, how: str, target: Array, rows: Array, updates: Array) -> Array:
+    """`scatter_combine` for rows of any shape, through the one primitive that compiles where it can."""
+    rows = xp.reshape(rows, (rows.size,))
+    updates = xp.reshape(updates, (rows.size, *target.shape[1:]))
+    if how == "add":
+        return xp.scatter_add(target, rows, updates)
+    return xp.scatter_combine(how, target, rows, updates)
+
+
+def scatter(xp: Namespace, how: str, target: Array, indices: Array, updates: Array) -> Array:
+    """A copy of `target` with updates, or one scalar, combined into the rows at `indices`."""
+    if not target.ndim:
+        raise ValueError("The target of a scatter must be at least a vector")
+    expected = (*indices.shape, *target.shape[1:])
+    if updates.ndim and tuple(updates.shape) != expected:
+        raise ValueError(
+            f"updates must be a scalar or have shape {list(expected)}, not {list(updates.shape)}"
+        )
+    check_indices(xp, indices, target.shape[0])
+    return combine_rows(
+        xp, how, target, indices, updates if updates.ndim else xp.broadcast_to(updates, expected)
+    )
+
+
+def _check_updates(target: Shape, indices: Shape, updates: Shape) -> None:
+    if target == () or indices == ():
+        raise ValueError("The target and the indices of a scatter must be at least vectors")
+    if indices is not None and len(indices) > 1:
+        expected = joined(indices[:-1], after(target, indices[-1]))
+        if not shapes.compatible(expected, updates):
+            raise ValueError(f"updates must have shape {expected} for these indices, but has shape {updates}")
+
+
+def scatter_nd(
+    xp: Namespace, how: str, target: Array, indices: Array, updates: Array, policy: str = ""
+) -> Array:
+    """A copy of `target` with updates combined into the slices at the coordinates in `indices`."""
+    if indices.ndim == 1:
+        indices = indices[:, None]
+    if target.ndim and indices.ndim and not indices.size and not updates.size:
+        return target
+    _check_updates(target.shape, indices.shape, updates.shape)
+    rows, count = flat_rows(xp, indices, target.shape, policy)
+    table = xp.reshape(target, (count, *target.shape[indices.shape[-1] :]))
+    if policy == "IGNORE" and count:
+        table = combine_rows(xp, how, xp.concat([table, table[:1]], axis=0), rows, updates)[:count]
+    elif count:
+        table = combine_rows(xp, how, table, rows, updates)
+    return xp.reshape(table, target.shape)
+
+
+_POLICY = "bad_indices_policy: str = ''"
+
+
+@op(
+    f"ScatterNd(indices: Tindices, updates: T, shape: Tindices; Tindices: indices|int16, {_POLICY}) -> output: T",
+    static=["shape"],
+)
+def scatter_nd_op(
+    xp: Namespace, indices: Array, updates: Array, shape: Array, *, T: DType, bad_indices_policy: str
+) -> Array:
+    vector(shape, "shape")
+    return scatter_nd(xp, "add", zeros(xp, sizes_in(shape), T), indices, updates, bad_indices_policy)
+
+
+@scatter_nd_op.shape
+def _(indices: Fact, updates: Fact, shape: Fact) -> Shape:
+    return _scattered(Fact(None, shape.as_shape()), indices, updates)
+
+
+def _scattered(target: Fact, indices: Fact, updates: Fact) -> Shape:
+    if 0 not in (indices.shape or ()):
+        _check_updates(target.shape, indices.shape, updates.shape)
+    return target.shape
+
+
+def _gathered(grad: Any, indices: Any, bad_indices_policy: str) -> Any:
+    if indices._shape is not None and len(indices._shape) == 1:
+        indices = raw.ExpandDims(indices, 1)
+    if indices.dtype is dtypes.uint16:
+        indices = raw.Cast(indices, DstT=dtypes.int32)
+    return raw.GatherNd(grad, indices, bad_indices_policy=bad_indices_policy)
+
+
+scatter_nd_op.gradient("updates")(_gathered)
+
+
+def _tensor_scatter(name: str, how: str, target: str = "tensor", attrs: str = "Tindices: indices") -> OpDef:
+    def kernel(xp: Namespace, x: Array, indices: Array, updates: Array, *, bad_indices_policy: str) -> Array:
+        return scatter_nd(xp, how, x, indices, updates, bad_indices_policy)
+
+    signature = f"{name}({target}: T, indices: Tindices, updates: T; {attrs}, {_POLICY}) -> output: T"
+    return OpDef(signature, kernel, shape=_scattered)
+
+
+def _cleared(grad: Any, indices: Any, updates_like: Like, bad_indices_policy: str) -> Any:
+    return raw.TensorScatterUpdate(grad, indices, updates_like.zeros(), bad_indices_policy=bad_indices_policy)
+
+
+def _shared_by_ties(
+    grad: Any, tensor: Any, indices: Any, updates: Any, output: Any, bad_indices_policy: str
+) -> Any:
+    policy = bad_indices_policy
+    kept = raw.Cast(raw.Equal(tensor, output), DstT=grad.dtype)
+    won = raw.Cast(raw.Equal(updates, _gathered(output, indices, policy)), DstT=grad.dtype)
+    share = grad / raw.TensorScatterAdd(kept, indices, won, bad_indices_policy=policy)
+    return share * kept, _gathered(share, indices, policy) * won
+
+
+_update = _tensor_scatter("TensorScatterUpdate", "update", attrs="Tindices: indices|int16|uint16")
+_update.gradient("tensor")(_cleared)
+_add = _tensor_scatter("TensorScatterAdd", "add")
+_sub = _tensor_scatter("TensorScatterSub", "sub")
+_sub.gradient("updates")(
+    lambda grad, indices, bad_indices_policy: -_gathered(grad, indices, bad_indices_policy)
+)
+_add_copy = _tensor_scatter(
+    "ScatterNdNonAliasingAdd", "add", "input", "T: numbers|quantized|bool, Tindices: indices"
+)
+for _op in (_update, _add, _add_copy):
+    _op.gradient("updates")(_gathered)
+for _op, _target in ((_add, "tensor"), (_sub, "tensor"), (_add_copy, "input")):
+    _op.gradient(_target)(lambda grad: grad)
+for _how in ("min", "max"):
+    _tensor_scatter("TensorScatter" + _how.title(), _how).gradient("tensor", "updates")(_shared_by_ties)
+
+
+def _inplace(how: str) -> None:
+    def kernel(xp: Namespace, x: Array, rows: Array, updates: Array) -> Array:
+        if rows.ndim != 1 or updates.ndim != x.ndim or not x.ndim:
+            raise ValueError("i must be a vector, and v must have a row of x for each of its items")
+        return scatter(xp, how, x, rows % x.shape[0], updates) if x.size else x
+
+    OpDef(f"Inplace{how.title()}(x: T, i: int32, v: T) -> y: T", kernel, shape=same_shape)
+
+
+for _how in ("update", "add", "sub"):
+    _inplace(_how)
+
+
+def item_shape(data: Shape, ids: Shape, name: str) -> Shape:
+    """The shape of what `data` holds for each id."""
+    if data is None or ids is None:
+        return None
+    if not shapes.compatible(data[: len(ids)], ids):
+        raise ValueError(f"data.shape = {list(data)} does not start with {name}.shape = {list(ids)}")
+    return data[len(ids) :]
+
+
+@op("DynamicPartition(data: T, partitions: int32; num_partitions: int >= 1) -> outputs: num_partitions * T")
+def dynamic_partition(data: Array, partitions: Array, *, num_partitions: int) -> list[Array]:
+    rows = data.reshape(partitions.size, *item_shape(data.shape, partitions.shape, "partitions") or ())
+    check_indices(host, partitions, num_partitions, "partitions")
+    ids = partitions.reshape(-1)
+    ends = np.cumsum(np.bincount(ids, minlength=num_partitions))
+    return np.split(rows[np.argsort(ids, kind="stable")], ends[:-1])
+
+
+@dynamic_partition.shape
+def _(data: Fact, partitions: Fact, *, num_partitions: int) -> list[Shape]:
+    return [joined((None,), item_shape(data.shape, partitions.shape, "partitions"))] * num_partitions
+
+
+@dynamic_partition.gradient("data")
+def _(grads: list[Any], data_like: Like, partitions: Any, outputs_like: list[Like]) -> Any:
+    positions = raw.Reshape(raw.Range(0, raw.Size(partitions), 1), sizes_of(partitions))
+    positions = raw.DynamicPartition(positions, partitions, num_partitions=len(grads))
+    return raw.Reshape(raw.DynamicStitch(positions, dense(grads, outputs_like)), data_like.sizes())
+
+
+def _stitched_item(indices: list[Any], data: list[Any]) -> Shape:
+    return reduce(shapes.merge, [item_shape(d.shape, i.shape, "indices") for i, d in zip(indices, data)])
+
+
+def _stitched_rows(indices: list[Array]) -> int:
+    return max(int(part.max(initial=-1)) for part in indices) + 1
+
+
+def _stitch(indices: list[Array], data: list[Array], *, T: DType) -> Array:
+    merged = zeros(host, (_stitched_rows(indices), *(_stitched_item(indices, data) or ())), T)
+    for rows, values in zip(indices, data):
+        check_indices(host, rows, len(merged))
+        merged[rows[None]] = values[None]
+    return merged
+
+
+def _stitched_shape(indices: list[Fact], data: list[Fact]) -> Shape:
+    known = all(fact.value is not None for fact in indices)
+    rows = _stitched_rows([fact.value for fact in indices]) if known else None
+    return joined((rows,), _stitched_item(indices, data))
+
+
+for _name in ("DynamicStitch", "ParallelDynamicStitch"):
+    OpDef(
+        _name + "(indices: N * int32, data: N * T; N: int >= 1) -> merged: T",
+        _stitch,
+        shape=_stitched_shape,
+        moves=["data"],
+    ).gradient("data")(lambda grad, indices: [raw.GatherV2(grad, rows, 0) for rows in indices])
