@@ -23,7 +23,7 @@ def _binary(usual: str, **by_kind: str) -> tuple[Callable[[Any, Any], Any], Call
     return forward, reflected
 
 
-def true_divide(x: Any, y: Any, name: str | None = None) -> Any:
+def true_divide(x: Any, y: Any, name: str | None = None, op: Any = None) -> Any:
     """Division in which integers become floats that hold them."""
     from tensorlet.core.conversion import convert_matching
 
@@ -34,7 +34,7 @@ def true_divide(x: Any, y: Any, name: str | None = None) -> Any:
     if dtype.is_integer:
         wide = dtypes.float32 if dtype.size < 4 else dtypes.float64
         x, y = raw.Cast(x, DstT=wide), raw.Cast(y, DstT=wide)
-    return raw.RealDiv(x, y, name=name)
+    return (op or raw.RealDiv)(x, y, name=name)
 
 
 def _multiply_matrices(a: Any, b: Any) -> Any:

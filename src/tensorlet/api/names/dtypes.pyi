@@ -1,3 +1,6 @@
+from tensorlet.api.math.casts import cast as cast
+from tensorlet.api.math.casts import complex as complex
+from tensorlet.api.math.casts import saturate_cast as saturate_cast
 from tensorlet.core.dtypes import DType as DType
 from tensorlet.core.dtypes import as_dtype as as_dtype
 from tensorlet.core.dtypes import bfloat16 as bfloat16

@@ -1,9 +1,14 @@
+from . import bitwise as bitwise
 from . import data as data
+from . import debugging as debugging
 from . import dtypes as dtypes
 from . import errors as errors
 from . import gfile as gfile
 from . import io as io
+from . import linalg as linalg
+from . import math as math
 from . import nest as nest
+from . import nn as nn
 from . import python_io as python_io
 from . import ragged as ragged
 from . import saved_model as saved_model
@@ -15,6 +20,105 @@ from tensorlet.api.files import parse_tensor as parse_tensor
 from tensorlet.api.files import read_file as read_file
 from tensorlet.api.files import serialize_tensor as serialize_tensor
 from tensorlet.api.files import write_file as write_file
+from tensorlet.api.linalg.products import cross as cross
+from tensorlet.api.linalg.products import matmul as matmul
+from tensorlet.api.linalg.products import sparse_matmul as sparse_matmul
+from tensorlet.api.math.casts import angle as angle
+from tensorlet.api.math.casts import bitcast as bitcast
+from tensorlet.api.math.casts import cast as cast
+from tensorlet.api.math.casts import complex as complex
+from tensorlet.api.math.casts import conj as conj
+from tensorlet.api.math.casts import imag as imag
+from tensorlet.api.math.casts import real as real
+from tensorlet.api.math.casts import saturate_cast as saturate_cast
+from tensorlet.api.math.casts import to_bfloat16 as to_bfloat16
+from tensorlet.api.math.casts import to_complex128 as to_complex128
+from tensorlet.api.math.casts import to_complex64 as to_complex64
+from tensorlet.api.math.casts import to_double as to_double
+from tensorlet.api.math.casts import to_float as to_float
+from tensorlet.api.math.casts import to_int32 as to_int32
+from tensorlet.api.math.casts import to_int64 as to_int64
+from tensorlet.api.math.elementwise import abs as abs
+from tensorlet.api.math.elementwise import accumulate_n as accumulate_n
+from tensorlet.api.math.elementwise import acos as acos
+from tensorlet.api.math.elementwise import acosh as acosh
+from tensorlet.api.math.elementwise import add as add
+from tensorlet.api.math.elementwise import add_n as add_n
+from tensorlet.api.math.elementwise import asin as asin
+from tensorlet.api.math.elementwise import asinh as asinh
+from tensorlet.api.math.elementwise import atan as atan
+from tensorlet.api.math.elementwise import atan2 as atan2
+from tensorlet.api.math.elementwise import atanh as atanh
+from tensorlet.api.math.elementwise import ceil as ceil
+from tensorlet.api.math.elementwise import cos as cos
+from tensorlet.api.math.elementwise import cosh as cosh
+from tensorlet.api.math.elementwise import div as div
+from tensorlet.api.math.elementwise import divide_no_nan as _div_no_nan
+from tensorlet.api.math.elementwise import divide as divide
+from tensorlet.api.math.elementwise import equal as equal
+from tensorlet.api.math.elementwise import erf as erf
+from tensorlet.api.math.elementwise import erfc as erfc
+from tensorlet.api.math.elementwise import exp as exp
+from tensorlet.api.math.elementwise import expm1 as expm1
+from tensorlet.api.math.elementwise import floor as floor
+from tensorlet.api.math.elementwise import floordiv as _floor_div
+from tensorlet.api.math.elementwise import floordiv as floordiv
+from tensorlet.api.math.elementwise import floormod as floormod
+from tensorlet.api.math.elementwise import greater as greater
+from tensorlet.api.math.elementwise import greater_equal as greater_equal
+from tensorlet.api.math.elementwise import is_finite as is_finite
+from tensorlet.api.math.elementwise import is_inf as is_inf
+from tensorlet.api.math.elementwise import is_nan as is_nan
+from tensorlet.api.math.elementwise import less as less
+from tensorlet.api.math.elementwise import less_equal as less_equal
+from tensorlet.api.math.elementwise import log as log
+from tensorlet.api.math.elementwise import log1p as log1p
+from tensorlet.api.math.elementwise import logical_and as logical_and
+from tensorlet.api.math.elementwise import logical_not as logical_not
+from tensorlet.api.math.elementwise import logical_or as logical_or
+from tensorlet.api.math.elementwise import logical_xor as logical_xor
+from tensorlet.api.math.elementwise import maximum as maximum
+from tensorlet.api.math.elementwise import minimum as minimum
+from tensorlet.api.math.elementwise import floormod as _mod
+from tensorlet.api.math.elementwise import multiply as multiply
+from tensorlet.api.math.elementwise import negative as negative
+from tensorlet.api.math.elementwise import not_equal as not_equal
+from tensorlet.api.math.elementwise import pow as pow
+from tensorlet.api.math.elementwise import realdiv as realdiv
+from tensorlet.api.math.elementwise import reciprocal as reciprocal
+from tensorlet.api.math.elementwise import rint as rint
+from tensorlet.api.math.elementwise import round as round
+from tensorlet.api.math.elementwise import rsqrt as rsqrt
+from tensorlet.api.math.elementwise import scalar_mul as scalar_mul
+from tensorlet.api.math.elementwise import sigmoid as sigmoid
+from tensorlet.api.math.elementwise import sign as sign
+from tensorlet.api.math.elementwise import sin as sin
+from tensorlet.api.math.elementwise import sinh as sinh
+from tensorlet.api.math.elementwise import sqrt as sqrt
+from tensorlet.api.math.elementwise import square as square
+from tensorlet.api.math.elementwise import squared_difference as squared_difference
+from tensorlet.api.math.elementwise import subtract as subtract
+from tensorlet.api.math.elementwise import tan as tan
+from tensorlet.api.math.elementwise import tanh as tanh
+from tensorlet.api.math.elementwise import truediv as truediv
+from tensorlet.api.math.elementwise import truncatediv as truncatediv
+from tensorlet.api.math.elementwise import truncatemod as truncatemod
+from tensorlet.api.math.reductions import arg_max as arg_max
+from tensorlet.api.math.reductions import arg_min as arg_min
+from tensorlet.api.math.reductions import legacy_argmax as _argmax
+from tensorlet.api.math.reductions import legacy_argmin as _argmin
+from tensorlet.api.math.reductions import cumprod as cumprod
+from tensorlet.api.math.reductions import cumsum as cumsum
+from tensorlet.api.math.reductions import is_non_decreasing as is_non_decreasing
+from tensorlet.api.math.reductions import is_strictly_increasing as is_strictly_increasing
+from tensorlet.api.math.reductions import legacy_reduce_all as _reduce_all
+from tensorlet.api.math.reductions import legacy_reduce_any as _reduce_any
+from tensorlet.api.math.reductions import legacy_reduce_logsumexp as _reduce_logsumexp
+from tensorlet.api.math.reductions import legacy_reduce_max as _reduce_max
+from tensorlet.api.math.reductions import legacy_reduce_mean as _reduce_mean
+from tensorlet.api.math.reductions import legacy_reduce_min as _reduce_min
+from tensorlet.api.math.reductions import legacy_reduce_prod as _reduce_prod
+from tensorlet.api.math.reductions import legacy_reduce_sum as _reduce_sum
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
@@ -76,4 +180,17 @@ from tensorlet.runtime.variables import Variable as Variable
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.saving.module import Module as Module
 
+div_no_nan = _div_no_nan
+floor_div = _floor_div
+mod = _mod
+argmax = _argmax
+argmin = _argmin
+reduce_all = _reduce_all
+reduce_any = _reduce_any
+reduce_logsumexp = _reduce_logsumexp
+reduce_max = _reduce_max
+reduce_mean = _reduce_mean
+reduce_min = _reduce_min
+reduce_prod = _reduce_prod
+reduce_sum = _reduce_sum
 Operation = _Operation

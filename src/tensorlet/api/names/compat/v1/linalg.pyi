@@ -1,0 +1,2 @@
+from tensorlet.api.linalg.products import cross as cross
+from tensorlet.api.linalg.products import matvec as matvec

@@ -1,0 +1,43 @@
+from tensorlet.api.math.elementwise import accumulate_n as accumulate_n
+from tensorlet.api.math.elementwise import add_n as add_n
+from tensorlet.api.math.elementwise import atan2 as atan2
+from tensorlet.api.math.elementwise import equal as equal
+from tensorlet.api.math.elementwise import floordiv as floordiv
+from tensorlet.api.math.elementwise import greater as greater
+from tensorlet.api.math.elementwise import greater_equal as greater_equal
+from tensorlet.api.math.elementwise import is_finite as is_finite
+from tensorlet.api.math.elementwise import is_inf as is_inf
+from tensorlet.api.math.elementwise import is_nan as is_nan
+from tensorlet.api.math.elementwise import less as less
+from tensorlet.api.math.elementwise import less_equal as less_equal
+from tensorlet.api.math.elementwise import logical_and as logical_and
+from tensorlet.api.math.elementwise import logical_not as logical_not
+from tensorlet.api.math.elementwise import logical_or as logical_or
+from tensorlet.api.math.elementwise import logical_xor as logical_xor
+from tensorlet.api.math.elementwise import nextafter as nextafter
+from tensorlet.api.math.elementwise import not_equal as not_equal
+from tensorlet.api.math.elementwise import polyval as polyval
+from tensorlet.api.math.elementwise import pow as pow
+from tensorlet.api.math.elementwise import squared_difference as squared_difference
+from tensorlet.api.math.elementwise import subtract as subtract
+from tensorlet.api.math.elementwise import tanh as tanh
+from tensorlet.api.math.elementwise import truediv as truediv
+from tensorlet.api.math.elementwise import xdivy as xdivy
+from tensorlet.api.math.elementwise import xlog1py as xlog1py
+from tensorlet.api.math.elementwise import xlogy as xlogy
+from tensorlet.api.math.reductions import legacy_argmax as _argmax
+from tensorlet.api.math.reductions import legacy_argmin as _argmin
+from tensorlet.api.math.reductions import cumprod as cumprod
+from tensorlet.api.math.reductions import cumsum as cumsum
+from tensorlet.api.math.reductions import cumulative_logsumexp as cumulative_logsumexp
+from tensorlet.api.math.reductions import is_non_decreasing as is_non_decreasing
+from tensorlet.api.math.reductions import is_strictly_increasing as is_strictly_increasing
+from tensorlet.api.math.reductions import legacy_reduce_all as _reduce_all
+from tensorlet.api.math.reductions import legacy_reduce_any as _reduce_any
+from tensorlet.api.math.reductions import legacy_reduce_logsumexp as _reduce_logsumexp
+
+argmax = _argmax
+argmin = _argmin
+reduce_all = _reduce_all
+reduce_any = _reduce_any
+reduce_logsumexp = _reduce_logsumexp

@@ -1,0 +1,1 @@
+from tensorlet.api.math.elementwise import tanh as tanh

@@ -1,0 +1,1 @@
+"""Ops on matrices and on batches of them."""
