@@ -89,5 +89,9 @@ from tensorlet.api.math.reductions import reduce_prod as reduce_prod
 from tensorlet.api.math.reductions import reduce_std as reduce_std
 from tensorlet.api.math.reductions import reduce_sum as reduce_sum
 from tensorlet.api.math.reductions import reduce_variance as reduce_variance
+from tensorlet.api.nn.activations import log_softmax as log_softmax
+from tensorlet.api.nn.activations import softmax as softmax
+from tensorlet.api.nn.activations import softplus as softplus
+from tensorlet.api.nn.activations import softsign as softsign
 
 mod = _mod

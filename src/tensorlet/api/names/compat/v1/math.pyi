@@ -35,9 +35,14 @@ from tensorlet.api.math.reductions import is_strictly_increasing as is_strictly_
 from tensorlet.api.math.reductions import legacy_reduce_all as _reduce_all
 from tensorlet.api.math.reductions import legacy_reduce_any as _reduce_any
 from tensorlet.api.math.reductions import legacy_reduce_logsumexp as _reduce_logsumexp
+from tensorlet.api.nn.activations import legacy_log_softmax as _log_softmax
+from tensorlet.api.nn.activations import legacy_softmax as _softmax
+from tensorlet.api.nn.activations import softsign as softsign
 
 argmax = _argmax
 argmin = _argmin
 reduce_all = _reduce_all
 reduce_any = _reduce_any
 reduce_logsumexp = _reduce_logsumexp
+log_softmax = _log_softmax
+softmax = _softmax

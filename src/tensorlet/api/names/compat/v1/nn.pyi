@@ -1,1 +1,47 @@
 from tensorlet.api.math.elementwise import tanh as tanh
+from tensorlet.api.nn.activations import bias_add as bias_add
+from tensorlet.api.nn.activations import legacy_crelu as _crelu
+from tensorlet.api.nn.activations import elu as elu
+from tensorlet.api.nn.activations import legacy_log_softmax as _log_softmax
+from tensorlet.api.nn.activations import relu as relu
+from tensorlet.api.nn.activations import relu_layer as relu_layer
+from tensorlet.api.nn.activations import selu as selu
+from tensorlet.api.nn.activations import legacy_softmax as _softmax
+from tensorlet.api.nn.activations import softsign as softsign
+from tensorlet.api.nn.activations import xw_plus_b as xw_plus_b
+from tensorlet.api.nn.convolutions import atrous_conv2d as atrous_conv2d
+from tensorlet.api.nn.convolutions import atrous_conv2d_transpose as atrous_conv2d_transpose
+from tensorlet.api.nn.convolutions import conv1d_transpose as conv1d_transpose
+from tensorlet.api.nn.convolutions import conv_transpose as conv_transpose
+from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_filter as depthwise_conv2d_backprop_filter
+from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_input as depthwise_conv2d_backprop_input
+from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_filter as _depthwise_conv2d_native_backprop_filter
+from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_input as _depthwise_conv2d_native_backprop_input
+from tensorlet.api.nn.losses import compute_average_loss as compute_average_loss
+from tensorlet.api.nn.losses import l2_loss as l2_loss
+from tensorlet.api.nn.losses import log_poisson_loss as log_poisson_loss
+from tensorlet.api.nn.losses import scale_regularization_loss as scale_regularization_loss
+from tensorlet.api.nn.losses import sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits
+from tensorlet.api.nn.losses import legacy_softmax_cross_entropy_with_logits as _softmax_cross_entropy_with_logits
+from tensorlet.api.nn.losses import legacy_softmax_cross_entropy_with_logits_v2 as _softmax_cross_entropy_with_logits_v2
+from tensorlet.api.nn.losses import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
+from tensorlet.api.nn.losses import legacy_weighted_cross_entropy_with_logits as _weighted_cross_entropy_with_logits
+from tensorlet.api.nn.pools import avg_pool1d as avg_pool1d
+from tensorlet.api.nn.pools import avg_pool3d as avg_pool3d
+from tensorlet.api.nn.pools import avg_pool as _avg_pool_v2
+from tensorlet.api.nn.pools import max_pool1d as max_pool1d
+from tensorlet.api.nn.pools import max_pool2d as max_pool2d
+from tensorlet.api.nn.pools import max_pool3d as max_pool3d
+from tensorlet.api.nn.pools import max_pool as _max_pool_v2
+from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
+
+crelu = _crelu
+log_softmax = _log_softmax
+softmax = _softmax
+depthwise_conv2d_native_backprop_filter = _depthwise_conv2d_native_backprop_filter
+depthwise_conv2d_native_backprop_input = _depthwise_conv2d_native_backprop_input
+softmax_cross_entropy_with_logits = _softmax_cross_entropy_with_logits
+softmax_cross_entropy_with_logits_v2 = _softmax_cross_entropy_with_logits_v2
+weighted_cross_entropy_with_logits = _weighted_cross_entropy_with_logits
+avg_pool_v2 = _avg_pool_v2
+max_pool_v2 = _max_pool_v2
