@@ -6,6 +6,7 @@ from . import errors as errors
 from . import gfile as gfile
 from . import io as io
 from . import linalg as linalg
+from . import manip as manip
 from . import math as math
 from . import nest as nest
 from . import nn as nn
@@ -15,6 +16,87 @@ from . import saved_model as saved_model
 from . import sparse as sparse
 from . import train as train
 from tensorlet.api import raw_ops as raw_ops
+from tensorlet.api.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape
+from tensorlet.api.array.creation import broadcast_static_shape as broadcast_static_shape
+from tensorlet.api.array.creation import ensure_shape as ensure_shape
+from tensorlet.api.array.creation import fill as fill
+from tensorlet.api.array.creation import get_static_value as get_static_value
+from tensorlet.api.array.creation import guarantee_const as guarantee_const
+from tensorlet.api.array.creation import identity as identity
+from tensorlet.api.array.creation import identity_n as identity_n
+from tensorlet.api.array.creation import is_symbolic_tensor as is_symbolic_tensor
+from tensorlet.api.array.creation import is_tensor as is_tensor
+from tensorlet.api.array.creation import newaxis as newaxis
+from tensorlet.api.array.creation import one_hot as one_hot
+from tensorlet.api.array.creation import ones as ones
+from tensorlet.api.array.creation import range as range
+from tensorlet.api.array.creation import rank as rank
+from tensorlet.api.array.creation import sequence_mask as sequence_mask
+from tensorlet.api.array.creation import shape_n as shape_n
+from tensorlet.api.array.creation import stop_gradient as stop_gradient
+from tensorlet.api.array.creation import zeros as zeros
+from tensorlet.api.array.legacy import batch_gather as batch_gather
+from tensorlet.api.array.legacy import batch_to_space as batch_to_space
+from tensorlet.api.array.legacy import boolean_mask as boolean_mask
+from tensorlet.api.array.legacy import depth_to_space as depth_to_space
+from tensorlet.api.array.legacy import expand_dims as expand_dims
+from tensorlet.api.array.legacy import gather as gather
+from tensorlet.api.array.legacy import gather_nd as gather_nd
+from tensorlet.api.array.legacy import ones_like as ones_like
+from tensorlet.api.array.legacy import pad as pad
+from tensorlet.api.array.legacy import reverse_sequence as reverse_sequence
+from tensorlet.api.array.legacy import shape as shape
+from tensorlet.api.array.legacy import size as size
+from tensorlet.api.array.legacy import space_to_batch as space_to_batch
+from tensorlet.api.array.legacy import space_to_depth as space_to_depth
+from tensorlet.api.array.legacy import sparse_segment_mean as sparse_segment_mean
+from tensorlet.api.array.legacy import sparse_segment_sqrt_n as sparse_segment_sqrt_n
+from tensorlet.api.array.legacy import sparse_segment_sum as sparse_segment_sum
+from tensorlet.api.array.legacy import squeeze as squeeze
+from tensorlet.api.array.legacy import transpose as transpose
+from tensorlet.api.array.legacy import where as where
+from tensorlet.api.array.legacy import zeros_like as zeros_like
+from tensorlet.api.array.movement import batch_to_space as _batch_to_space_nd
+from tensorlet.api.array.movement import broadcast_to as broadcast_to
+from tensorlet.api.array.movement import concat as concat
+from tensorlet.api.array.movement import meshgrid as meshgrid
+from tensorlet.api.array.movement import parallel_stack as parallel_stack
+from tensorlet.api.array.movement import repeat as repeat
+from tensorlet.api.array.movement import required_space_to_batch_paddings as required_space_to_batch_paddings
+from tensorlet.api.array.movement import reshape as reshape
+from tensorlet.api.array.movement import reverse as reverse
+from tensorlet.api.array.movement import reverse as _reverse_v2
+from tensorlet.api.array.movement import roll as roll
+from tensorlet.api.array.movement import slice as slice
+from tensorlet.api.array.movement import space_to_batch_nd as space_to_batch_nd
+from tensorlet.api.array.movement import split as split
+from tensorlet.api.array.movement import stack as stack
+from tensorlet.api.array.movement import strided_slice as strided_slice
+from tensorlet.api.array.movement import tile as tile
+from tensorlet.api.array.movement import unstack as unstack
+from tensorlet.api.array.selection import dynamic_partition as dynamic_partition
+from tensorlet.api.array.selection import dynamic_stitch as dynamic_stitch
+from tensorlet.api.array.selection import scatter_nd as scatter_nd
+from tensorlet.api.array.selection import segment_max as segment_max
+from tensorlet.api.array.selection import segment_mean as segment_mean
+from tensorlet.api.array.selection import segment_min as segment_min
+from tensorlet.api.array.selection import segment_prod as segment_prod
+from tensorlet.api.array.selection import segment_sum as segment_sum
+from tensorlet.api.array.selection import tensor_scatter_nd_add as _tensor_scatter_add
+from tensorlet.api.array.selection import tensor_scatter_nd_add as tensor_scatter_nd_add
+from tensorlet.api.array.selection import tensor_scatter_nd_max as tensor_scatter_nd_max
+from tensorlet.api.array.selection import tensor_scatter_nd_min as tensor_scatter_nd_min
+from tensorlet.api.array.selection import tensor_scatter_nd_sub as tensor_scatter_nd_sub
+from tensorlet.api.array.selection import tensor_scatter_nd_update as tensor_scatter_nd_update
+from tensorlet.api.array.selection import tensor_scatter_nd_sub as _tensor_scatter_sub
+from tensorlet.api.array.selection import tensor_scatter_nd_update as _tensor_scatter_update
+from tensorlet.api.array.selection import unsorted_segment_max as unsorted_segment_max
+from tensorlet.api.array.selection import unsorted_segment_mean as unsorted_segment_mean
+from tensorlet.api.array.selection import unsorted_segment_min as unsorted_segment_min
+from tensorlet.api.array.selection import unsorted_segment_prod as unsorted_segment_prod
+from tensorlet.api.array.selection import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
+from tensorlet.api.array.selection import unsorted_segment_sum as unsorted_segment_sum
+from tensorlet.api.array.selection import where as _where_v2
 from tensorlet.api.files import matching_files as matching_files
 from tensorlet.api.files import parse_tensor as parse_tensor
 from tensorlet.api.files import read_file as read_file
@@ -180,6 +262,12 @@ from tensorlet.runtime.variables import Variable as Variable
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.saving.module import Module as Module
 
+batch_to_space_nd = _batch_to_space_nd
+reverse_v2 = _reverse_v2
+tensor_scatter_add = _tensor_scatter_add
+tensor_scatter_sub = _tensor_scatter_sub
+tensor_scatter_update = _tensor_scatter_update
+where_v2 = _where_v2
 div_no_nan = _div_no_nan
 floor_div = _floor_div
 mod = _mod

@@ -1,3 +1,14 @@
+from tensorlet.api.array.selection import segment_max as segment_max
+from tensorlet.api.array.selection import segment_mean as segment_mean
+from tensorlet.api.array.selection import segment_min as segment_min
+from tensorlet.api.array.selection import segment_prod as segment_prod
+from tensorlet.api.array.selection import segment_sum as segment_sum
+from tensorlet.api.array.selection import unsorted_segment_max as unsorted_segment_max
+from tensorlet.api.array.selection import unsorted_segment_mean as unsorted_segment_mean
+from tensorlet.api.array.selection import unsorted_segment_min as unsorted_segment_min
+from tensorlet.api.array.selection import unsorted_segment_prod as unsorted_segment_prod
+from tensorlet.api.array.selection import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
+from tensorlet.api.array.selection import unsorted_segment_sum as unsorted_segment_sum
 from tensorlet.api.math.elementwise import accumulate_n as accumulate_n
 from tensorlet.api.math.elementwise import add_n as add_n
 from tensorlet.api.math.elementwise import atan2 as atan2

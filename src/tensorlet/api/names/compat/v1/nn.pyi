@@ -1,3 +1,5 @@
+from tensorlet.api.array.legacy import embedding_lookup as embedding_lookup
+from tensorlet.api.array.legacy import space_to_batch as space_to_batch
 from tensorlet.api.math.elementwise import tanh as tanh
 from tensorlet.api.nn.activations import bias_add as bias_add
 from tensorlet.api.nn.activations import legacy_crelu as _crelu

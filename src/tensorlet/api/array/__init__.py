@@ -1,0 +1,1 @@
+"""The public functions that measure, make, rearrange, select from and search tensors."""

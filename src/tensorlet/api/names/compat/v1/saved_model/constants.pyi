@@ -1,0 +1,11 @@
+from tensorlet.saving.layout import ASSETS_DIRECTORY as ASSETS_DIRECTORY
+from tensorlet.saving.layout import ASSETS_KEY as ASSETS_KEY
+from tensorlet.saving.layout import DEBUG_DIRECTORY as DEBUG_DIRECTORY
+from tensorlet.saving.layout import DEBUG_INFO_FILENAME_PB as DEBUG_INFO_FILENAME_PB
+from tensorlet.saving.layout import LEGACY_INIT_OP_KEY as LEGACY_INIT_OP_KEY
+from tensorlet.saving.layout import MAIN_OP_KEY as MAIN_OP_KEY
+from tensorlet.saving.layout import SAVED_MODEL_FILENAME_PB as SAVED_MODEL_FILENAME_PB
+from tensorlet.saving.layout import SAVED_MODEL_FILENAME_PBTXT as SAVED_MODEL_FILENAME_PBTXT
+from tensorlet.saving.layout import SAVED_MODEL_SCHEMA_VERSION as SAVED_MODEL_SCHEMA_VERSION
+from tensorlet.saving.layout import VARIABLES_DIRECTORY as VARIABLES_DIRECTORY
+from tensorlet.saving.layout import VARIABLES_FILENAME as VARIABLES_FILENAME

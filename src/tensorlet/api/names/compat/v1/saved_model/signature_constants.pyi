@@ -1,0 +1,11 @@
+from tensorlet.saving.layout import CLASSIFY_INPUTS as CLASSIFY_INPUTS
+from tensorlet.saving.layout import CLASSIFY_METHOD_NAME as CLASSIFY_METHOD_NAME
+from tensorlet.saving.layout import CLASSIFY_OUTPUT_CLASSES as CLASSIFY_OUTPUT_CLASSES
+from tensorlet.saving.layout import CLASSIFY_OUTPUT_SCORES as CLASSIFY_OUTPUT_SCORES
+from tensorlet.saving.layout import DEFAULT_SERVING_SIGNATURE_DEF_KEY as DEFAULT_SERVING_SIGNATURE_DEF_KEY
+from tensorlet.saving.layout import PREDICT_INPUTS as PREDICT_INPUTS
+from tensorlet.saving.layout import PREDICT_METHOD_NAME as PREDICT_METHOD_NAME
+from tensorlet.saving.layout import PREDICT_OUTPUTS as PREDICT_OUTPUTS
+from tensorlet.saving.layout import REGRESS_INPUTS as REGRESS_INPUTS
+from tensorlet.saving.layout import REGRESS_METHOD_NAME as REGRESS_METHOD_NAME
+from tensorlet.saving.layout import REGRESS_OUTPUTS as REGRESS_OUTPUTS
