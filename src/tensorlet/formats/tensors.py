@@ -18,6 +18,7 @@ from tensorlet.formats.coding import Cursor
 MAX_TENSOR_BYTES = 4 << 30
 #: NumPy's limit.
 MAX_RANK = 64
+_LARGE_COUNT = 1 << 20
 
 # Where each dtype's values are listed, and the NumPy type of that list. Narrow integers use the default.
 _LISTS: dict[DType, tuple[str, Any]] = {
@@ -157,10 +158,13 @@ def tensor_to_array(proto: Any) -> tuple[np.ndarray, DType]:
             f"A stored {dtype.name} tensor declares the shape {list(shape)}, "
             f"which is over the limit of {MAX_TENSOR_BYTES >> 30} GiB."
         )
+    last = values[-1:] if len(values) else np.full(1, b"" if dtype is dtypes.string else 0, dtype.numpy)
+    if len(values) <= 1 and count > _LARGE_COUNT:
+        # Most are initial values that a checkpoint replaces, so they take no memory until they are used.
+        return np.broadcast_to(last.reshape(()), shape), dtype
     array = allocate((count,), dtype.numpy)
     array[: len(values)] = values
-    empty = np.full(1, b"" if dtype is dtypes.string else 0, dtype.numpy)
-    array[len(values) :] = values[-1:] if len(values) else empty
+    array[len(values) :] = last
     return array.reshape(shape), dtype
 
 

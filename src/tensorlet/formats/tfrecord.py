@@ -48,14 +48,13 @@ class _Inflating(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         while not self._inflater.eof:
             compressed = self._inflater.unconsumed_tail or self._file.read(1 << 16)
+            self._started |= bool(compressed)
             data = self._inflater.decompress(compressed, len(buffer))
-            if data:
+            if data or not self._started:
                 buffer[: len(data)] = data
-            if data or not (compressed or self._started):
                 return len(data)
             if not compressed and not self._inflater.eof:
                 raise EOFError("the compressed data ends too soon")
-            self._started = True
         return 0
 
 

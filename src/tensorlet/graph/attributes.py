@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from tensorlet.core import errors
 from tensorlet.core.signatures import Attribute
 from tensorlet.core.tensor import EagerTensor
@@ -94,13 +92,14 @@ def is_blank(proto: Any) -> bool:
 
 
 def _fill_tensor(proto: Any, tensor: Any) -> None:
-    array = np.asarray(tensor.__array__())
+    array = tensor._array
     if array.nbytes > _UNIFORM_BYTES and not array.dtype.hasobject:
-        rows = tensors.bytes_of(array).reshape(-1, array.itemsize)
+        distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+        rows = tensors.bytes_of(distinct).reshape(-1, array.itemsize)
         if (rows[-1] == rows[0]).all() and (rows == rows[0]).all():
             proto.dtype = tensor.dtype.base_dtype.as_datatype_enum
             tensors.fill_shape(proto.tensor_shape, array.shape)
-            tensors.list_values(proto, array.reshape(-1)[:1], tensor.dtype.base_dtype)
+            tensors.list_values(proto, array.flat[:1], tensor.dtype.base_dtype)
             return
     tensors.fill_tensor(proto, array, tensor.dtype)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from tensorlet.core import errors, registry
@@ -12,7 +12,7 @@ from tensorlet.graph import attributes
 from tensorlet.graph.function import Function
 from tensorlet.graph.importing import GRAPH_VERSION
 from tensorlet.graph.ir import Graph, Node, Output
-from tensorlet.graph.library import OUTPUT_LABELS
+from tensorlet.graph.library import OUTPUT_LABELS, LoadedFunction
 from tensorlet.graph.node_reading import SAVED_GRADIENT
 
 # The first version that reads function libraries in today's form.
@@ -95,7 +95,7 @@ class LibraryWriter:
                 if groups:
                     proto.attr[key].list.s.extend(groups)
             elif key != OUTPUT_LABELS:
-                self._carry(proto.attr[key], value, node.origin.graph)
+                self._carry(proto.attr[key], value, node.origin.graph.library)
         if node._bound is not None and (gradient := node._bound.cache.get(SAVED_GRADIENT)):
             if gradient not in self._gradient_types:
                 op_type = f"CustomGradient-{self.name_of(gradient)}"
@@ -105,20 +105,32 @@ class LibraryWriter:
             for output in node.outputs:
                 tensors.fill_shape(proto.attr["_output_shapes"].list.shape.add(), output._shape)
 
-    def _carry(self, target: Any, value: Any, home: Graph) -> None:
+    def _carry_function(self, proto: Any, function: LoadedFunction) -> None:
+        proto.CopyFrom(function.proto)
+        proto.signature.name = self.name_of(function)
+        for node_def, original in zip(proto.node_def, function.proto.node_def):
+            if node_def.op in function.library:
+                node_def.op = self.name_of(function.library[node_def.op])
+            for key, value in original.attr.items():
+                self._carry(node_def.attr[key], value, function.library)
+
+    def _carry(self, target: Any, value: Any, home: Mapping[str, Function]) -> None:
         """Copies an attribute that was never converted, with the functions that it names."""
         target.CopyFrom(value)
         for named in attributes.named_functions(target):
-            if named.name in home.library:
-                named.name = self.name_of(home.library[named.name])
+            if named.name in home:
+                named.name = self.name_of(home[named.name])
 
     def fill_function(self, proto: Any, function: Function) -> None:
         """Writes a function into an empty `FunctionDef`."""
+        if isinstance(function, LoadedFunction) and not function.is_convertible():
+            self._carry_function(proto, function)
+            return
         signature, taken = proto.signature, _Names()
         signature.name = self.name_of(function)
         for key, value in function.extra_attrs.items():
             if key != "_input_shapes":
-                self._carry(proto.attr[key], value, function.graph)
+                self._carry(proto.attr[key], value, function.graph.library)
         nodes = _needed_nodes(function)
         names = {node: taken.claim(_node_name(node.name)) for node in nodes}
         arguments = {}
@@ -208,7 +220,9 @@ def graph_to_proto(graph: Graph, add_shapes: bool = False, *, library: LibraryWr
     library = library or LibraryWriter()
     proto = protos.GraphDef()
     for function in () if graph.building_function else graph.library.values():
-        library.name_of(function)
+        # TensorFlow's importer refuses a generic function, and callers use its instances.
+        if not (isinstance(function, LoadedFunction) and function.proto.signature.attr):
+            library.name_of(function)
     for node in graph.nodes:
         if OUTPUT_LABELS in node.extra_attrs and not graph.building_function:
             raise errors.UnimplementedError(

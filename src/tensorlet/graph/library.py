@@ -36,6 +36,8 @@ class Library(dict[str, Function]):
         super().__init__(outer or {})
         self.proto, self.rights = proto, rights
         self.lock = threading.RLock()
+        #: What the constants read so far take, in the functions and in the graph that they came with.
+        self.constant_bytes = 0
         self._given_digest, self._self_contained = digest, not outer
         self._instances: dict[Any, Function] = {}
         self.update((item.signature.name, LoadedFunction(item, self)) for item in proto.function)
@@ -156,6 +158,14 @@ class LoadedFunction(Function):
                 known = (() if handle or shape == () else None) if dtype is dtypes.resource else shape
                 found.append(Fact(dtype, known, handle=handle))
         return found
+
+    def is_convertible(self) -> bool:
+        """False if the body is damaged, has unsupported dtypes, or awaits values for its attributes."""
+        try:
+            self._convert()
+        except errors.OpError:
+            return False
+        return bool(self._values) or not self.proto.signature.attr
 
     def _convert(self) -> Body:
         with self.library.lock:

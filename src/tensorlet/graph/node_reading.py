@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlet.core import errors, registry
 from tensorlet.core.binding import Bound
+from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
 from tensorlet.core.sites import Rights
+from tensorlet.core.tensor import EagerTensor
 from tensorlet.formats import protos, tensors
 from tensorlet.graph import attributes
 from tensorlet.graph.ir import Graph, Node, Output
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 SAVED_GRADIENT = "saved_gradient"
 #: The most outputs that a node may have.
 MAX_OUTPUTS = 1 << 16
+#: The most that the constants of one file may expand to, in all.
+MAX_CONSTANT_BYTES = 4 << 30
 BACK_EDGE_OPS = ("NextIteration", "RefNextIteration")
 
 # Until this GraphDef version, a Placeholder's empty shape meant "any shape".
@@ -112,6 +116,8 @@ class NodeReader:
             else:
                 # It may change the result, so the node keeps it and cannot run.
                 attrs[key] = attributes.Unreadable(stored[key], errors.UnimplementedError("It is unknown."))
+        if op_type == "Const" and isinstance(attrs.get("value"), EagerTensor):
+            attrs["value"] = self._checked_constant(node_def, attrs["value"], attrs.get("dtype"))
         if op is None:
             return _Template(op_type, attrs, extra_attrs)
         if self._legacy_placeholders and op_type == "Placeholder" and attrs.get("shape") == ():
@@ -133,6 +139,20 @@ class NodeReader:
             if gradient is not None:
                 bound.cache[SAVED_GRADIENT] = gradient
         return _Template(bound, bound.attrs, extra_attrs)
+
+    def _checked_constant(self, node_def: Any, value: EagerTensor, dtype: Any) -> Any:
+        # Short lists of values expand, so the file's size is no bound.
+        self._library.constant_bytes += value._array.nbytes if all(value._array.strides) else 0
+        if self._library.constant_bytes > MAX_CONSTANT_BYTES:
+            raise errors.ResourceExhaustedError(
+                f"With '{node_def.name}', the graph's constants take over {MAX_CONSTANT_BYTES >> 30} GiB."
+            )
+        if isinstance(dtype, DType) and dtype.base_dtype is not value.dtype:
+            mismatch = errors.InvalidArgumentError(
+                f"A {dtype.name} constant holds {value.dtype.name} values."
+            )
+            return attributes.Unreadable(node_def.attr["value"], mismatch)
+        return value
 
 
 def output_of(node: Node, index: int) -> Output:
