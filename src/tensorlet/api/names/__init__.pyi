@@ -1,5 +1,6 @@
 from . import bitwise as bitwise
 from . import compat as compat
+from . import config as config
 from . import dtypes as dtypes
 from . import errors as errors
 from . import io as io
@@ -10,6 +11,7 @@ from . import nn as nn
 from . import saved_model as saved_model
 from . import sparse as sparse
 from . import train as train
+from . import types as types
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.api.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape
 from tensorlet.api.array.creation import broadcast_static_shape as broadcast_static_shape
@@ -171,6 +173,11 @@ from tensorlet.core.tensor import Tensor as Tensor
 from tensorlet.files.rights import allow_model_file_access as allow_model_file_access
 from tensorlet.graph.ir import Graph as Graph
 from tensorlet.graph.ir import Node as _Operation
+from tensorlet.graph.scopes import control_dependencies as control_dependencies
+from tensorlet.graph.scopes import get_current_name_scope as get_current_name_scope
+from tensorlet.graph.scopes import init_scope as init_scope
+from tensorlet.graph.scopes import inside_function as inside_function
+from tensorlet.graph.scopes import name_scope as name_scope
 from tensorlet.ops.ragged_tensor import RaggedTensor as RaggedTensor
 from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
@@ -180,6 +187,7 @@ from tensorlet.runtime.variables import VariableAggregation as VariableAggregati
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.runtime.variables import variable_creator_scope as variable_creator_scope
 from tensorlet.saving.module import Module as Module
+from tensorlet.transforms.tracing.polymorphic import function as function
 
 space_to_batch = _space_to_batch
 Operation = _Operation

@@ -1,4 +1,5 @@
 from . import bitwise as bitwise
+from . import config as config
 from . import data as data
 from . import debugging as debugging
 from . import dtypes as dtypes
@@ -253,6 +254,9 @@ from tensorlet.formats.protos import RunOptions as RunOptions
 from tensorlet.formats.protos import TensorInfo as TensorInfo
 from tensorlet.graph.ir import Graph as Graph
 from tensorlet.graph.ir import Node as _Operation
+from tensorlet.graph.scopes import control_dependencies as control_dependencies
+from tensorlet.graph.scopes import executing_eagerly_outside_functions as executing_eagerly_outside_functions
+from tensorlet.graph.scopes import init_scope as init_scope
 from tensorlet.ops.ragged_tensor import RaggedTensor as RaggedTensor
 from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
@@ -261,6 +265,7 @@ from tensorlet.ops.sparse_tensor import SparseTensorValue as SparseTensorValue
 from tensorlet.runtime.variables import Variable as Variable
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.saving.module import Module as Module
+from tensorlet.transforms.tracing.polymorphic import function as function
 
 batch_to_space_nd = _batch_to_space_nd
 reverse_v2 = _reverse_v2

@@ -1,0 +1,7 @@
+from tensorlet.transforms.tracing.polymorphic import functions_run_eagerly as _experimental_functions_run_eagerly
+from tensorlet.transforms.tracing.polymorphic import run_functions_eagerly as _experimental_run_functions_eagerly
+from tensorlet.transforms.tracing.polymorphic import functions_run_eagerly as functions_run_eagerly
+from tensorlet.transforms.tracing.polymorphic import run_functions_eagerly as run_functions_eagerly
+
+experimental_functions_run_eagerly = _experimental_functions_run_eagerly
+experimental_run_functions_eagerly = _experimental_run_functions_eagerly

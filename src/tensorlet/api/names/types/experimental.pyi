@@ -1,0 +1,6 @@
+from tensorlet.transforms.tracing.concrete import ConcreteFunction as ConcreteFunction
+from tensorlet.transforms.tracing.polymorphic import Function as _GenericFunction
+from tensorlet.transforms.tracing.polymorphic import Function as _PolymorphicFunction
+
+GenericFunction = _GenericFunction
+PolymorphicFunction = _PolymorphicFunction

@@ -1,0 +1,107 @@
+"""What the host kernels for strings, tables, sparse and ragged tensors share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.arrays import Array
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.facts import Fact
+from tensorlet.core.shapes import Shape
+
+VECTOR = (None,)
+_RANK_NAMES = ("a scalar", "a vector", "a matrix")
+
+
+def first_shape(first: Fact, *others: Any) -> Shape:
+    """The shape rule of an op that works on each element of its first input."""
+    return first.shape
+
+
+def check_rank(array: Array, rank: int, name: str) -> None:
+    if array.ndim != rank:
+        raise InvalidArgumentError(f"{name} must be {_RANK_NAMES[rank]}, but has shape {list(array.shape)}")
+
+
+def scalar(array: Array, name: str) -> Any:
+    check_rank(array, 0, name)
+    return array.item()
+
+
+def items(array: Array) -> list[Any]:
+    return array.ravel().tolist()
+
+
+def strings(values: Iterable[bytes]) -> Array:
+    return np.fromiter(values, object)
+
+
+def each(function: Callable[[Any], Any], array: Array, storage: Any = object) -> Array:
+    return np.fromiter(map(function, array.ravel().tolist()), storage, array.size).reshape(array.shape)
+
+
+def encoded(attribute: str) -> bytes:
+    """The bytes that a string attribute holds."""
+    return attribute.encode("utf-8", "surrogateescape")
+
+
+def shown(value: bytes) -> str:
+    """A string from the data, as a message quotes it."""
+    return repr(value[:100].decode("utf-8", "replace"))
+
+
+def blank(shape: Sequence[int], storage: Any) -> Array:
+    """Zeros, or empty strings."""
+    return np.full(shape, b"", object) if np.dtype(storage).hasobject else np.zeros(shape, storage)
+
+
+def lengths_of(rows: Sequence[Any]) -> Array:
+    return np.fromiter(map(len, rows), np.int64, len(rows))
+
+
+def splits_of(lengths: Any) -> Array:
+    """Where rows of these lengths start, and where the last one ends."""
+    splits = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=splits[1:], dtype=np.int64)
+    return splits
+
+
+def row_ids(lengths: Array) -> Array:
+    return np.arange(len(lengths)).repeat(lengths)
+
+
+def ranges(starts: Any, lengths: Array) -> Array:
+    """A run of consecutive integers for each start and length, end to end."""
+    shifts = (starts + lengths - lengths.cumsum()).repeat(lengths)
+    return shifts + np.arange(len(shifts))
+
+
+def left_aligned(lengths: Array) -> tuple[Array, Array]:
+    """The indices and shape of the sparse matrix whose rows start with this many values each."""
+    columns = ranges(0, lengths)
+    indices = np.empty((len(columns), 2), np.int64)
+    indices[:, 0], indices[:, 1] = row_ids(lengths), columns
+    return indices, np.array([len(lengths), lengths.max(initial=0)])
+
+
+def row_lengths(splits: Array, count: int, name: str = "The row splits") -> Array:
+    """The lengths of the rows that cut up `count` values."""
+    check_rank(splits, 1, name)
+    lengths = splits[1:] - splits[:-1]
+    if not splits.size or splits[0] != 0 or splits[-1] != count or lengths.min(initial=0) < 0:
+        raise InvalidArgumentError(f"{name} must be sorted, start at 0 and end at {count}, but are {splits}")
+    return lengths
+
+
+def check_range(values: Array, limit: Any, name: str) -> None:
+    """Checks that `0 <= values < limit`, where the limit is one number or one for each column."""
+    bad = (values < 0) | (values >= limit)
+    if np.count_nonzero(bad):
+        place = int(np.nonzero(bad)[0][0])
+        raise InvalidArgumentError(
+            f"{name}[{place}] = {values[place].tolist()} is out of bounds: "
+            f"need 0 <= index < {np.asarray(limit).tolist()}"
+        )

@@ -1,0 +1,129 @@
+"""Ops that parse `tf.train.Example` records."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorlet.core import shapes
+from tensorlet.core.arrays import Array
+from tensorlet.core.definition import op
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.facts import Fact
+from tensorlet.formats import protos
+from tensorlet.ops.host_arrays import check_rank, each, first_shape
+from tensorlet.ops.parsing.columns import (
+    Features,
+    dense_shapes_in,
+    ragged_shapes,
+    read_records,
+    sparse_shapes,
+)
+
+_Types = tuple[DType, ...]
+_Shapes = tuple[shapes.Shape, ...]
+_LISTS = "sparse_types: [float32|int64|string], Tdense: [float32|int64|string], dense_shapes: [shape]"
+_OUTPUTS = (
+    " -> sparse_indices: {0} * int64, sparse_values: sparse_types, sparse_shapes: {0} * int64,"
+    " dense_values: Tdense"
+)
+
+
+def _features(serialized: Array, names: Array | None = None) -> Features:
+    records = read_records(protos.Example, serialized, names)
+    return Features([record.features.feature for record in records], serialized.shape)
+
+
+def _output_shapes(batch: shapes.Shape, sparse_types: _Types, dense_shapes: _Shapes) -> list[Any]:
+    return [*sparse_shapes(batch, 1, len(sparse_types)), dense_shapes_in(batch, dense_shapes)]
+
+
+@op(
+    "ParseExampleV2(serialized: string, names: string, sparse_keys: string, dense_keys: string,"
+    f" ragged_keys: string, dense_defaults: Tdense; {_LISTS}, ragged_value_types: [float32|int64|string],"
+    f" ragged_split_types: [indices]){_OUTPUTS.format('num_sparse')}, ragged_values: ragged_value_types,"
+    " ragged_row_splits: ragged_split_types"
+)
+def parse_example(
+    serialized: Array,
+    names: Array,
+    sparse_keys: Array,
+    dense_keys: Array,
+    ragged_keys: Array,
+    defaults: list[Array],
+    *,
+    sparse_types: _Types,
+    dense_shapes: _Shapes,
+    ragged_value_types: _Types,
+) -> list[Any]:
+    features = _features(serialized, names)
+    return [
+        *features.sparse(sparse_keys, sparse_types),
+        features.dense(dense_keys, defaults, dense_shapes),
+        *features.ragged(ragged_keys, ragged_value_types),
+    ]
+
+
+@parse_example.shape
+def _(
+    serialized: Fact, *_: Any, sparse_types: _Types, dense_shapes: _Shapes, ragged_value_types: _Types
+) -> Any:
+    ragged = ragged_shapes(serialized.shape, len(ragged_value_types))
+    return _output_shapes(serialized.shape, sparse_types, dense_shapes) + ragged
+
+
+@op(
+    "ParseExample(serialized: string, names: string, sparse_keys: Nsparse * string,"
+    f" dense_keys: Ndense * string, dense_defaults: Tdense; {_LISTS}){_OUTPUTS.format('Nsparse')}"
+)
+def parse_batch(
+    serialized: Array,
+    names: Array,
+    sparse_keys: list[Array],
+    dense_keys: list[Array],
+    defaults: list[Array],
+    *,
+    sparse_types: _Types,
+    dense_shapes: _Shapes,
+) -> list[Any]:
+    check_rank(serialized, 1, "serialized")
+    features = _features(serialized, names)
+    return [*features.sparse(sparse_keys, sparse_types), features.dense(dense_keys, defaults, dense_shapes)]
+
+
+@parse_batch.shape
+def _(serialized: Fact, *_: Any, sparse_types: _Types, dense_shapes: _Shapes) -> list[Any]:
+    return _output_shapes(shapes.with_rank(serialized.shape, 1), sparse_types, dense_shapes)
+
+
+@op(
+    "ParseSingleExample(serialized: string, dense_defaults: Tdense; sparse_keys: [str], dense_keys: [str],"
+    f" {_LISTS}){_OUTPUTS.format('num_sparse')}",
+    shape=lambda *_, sparse_types, dense_shapes: _output_shapes((), sparse_types, dense_shapes),
+)
+def parse_single(
+    serialized: Array,
+    defaults: list[Array],
+    *,
+    sparse_keys: tuple[str, ...],
+    dense_keys: tuple[str, ...],
+    sparse_types: _Types,
+    dense_shapes: _Shapes,
+) -> list[Any]:
+    check_rank(serialized, 0, "serialized")
+    features = _features(serialized)
+    return [*features.sparse(sparse_keys, sparse_types), features.dense(dense_keys, defaults, dense_shapes)]
+
+
+def _from_json(text: bytes) -> bytes:
+    from google.protobuf import json_format
+
+    try:
+        return json_format.Parse(text, protos.Example()).SerializeToString(deterministic=True)
+    except (json_format.ParseError, RecursionError) as error:
+        raise InvalidArgumentError(f"Could not parse an Example from JSON: {error}") from None
+
+
+@op("DecodeJSONExample(json_examples: string) -> binary_examples: string", shape=first_shape)
+def decode_json_example(texts: Array) -> Array:
+    return each(_from_json, texts)

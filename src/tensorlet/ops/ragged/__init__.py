@@ -1,0 +1,1 @@
+"""Ops on the components of ragged tensors."""
