@@ -204,6 +204,11 @@ def _operand(value: Any, dtype: DType | None, hint: DType | None) -> Any:
     return make_tensor(value, dtype, hint)
 
 
+def literal_ids() -> set[int]:
+    """The ids of the tensors that are kept for Python literals."""
+    return set(map(id, list(_literals.values())))
+
+
 def _are_few_ints(items: Sequence[Any]) -> bool:
     return len(items) <= 8 and {*map(type, items)} <= {int}
 

@@ -45,6 +45,8 @@ class ThreadState(threading.local):
     fed: Sequence[Any] = ()
     #: Lets long and blocking kernels be stopped: `check()` raises once the run is cancelled or too late.
     cancellation: Any = None
+    #: The prefix of new variables' names, outside any graph.
+    name_scope: str = ""
 
 
 state = ThreadState()

@@ -1,0 +1,1 @@
+"""Turns Python control flow on tensors into graph control flow."""

@@ -1,0 +1,1 @@
+"""`tf.function`: from Python functions to graph functions, and calls to those."""
