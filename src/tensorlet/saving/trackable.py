@@ -36,6 +36,10 @@ class Trackable:
         """
         return {}
 
+    @property
+    def _has_tensors(self) -> bool:
+        return type(self)._serialize_to_tensors is not Trackable._serialize_to_tensors
+
     def _restore_from_tensors(self, restored_tensors: dict[str, Tensor]) -> Any:
         """Takes back, with ops, what `_serialize_to_tensors` gave."""
         raise NotImplementedError(f"{type(self).__name__} saves tensors but cannot restore them.")

@@ -1,0 +1,180 @@
+"""Numbers the objects that a root leads to, and names their values as TensorFlow's checkpoints do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from tensorlet.formats import protos
+from tensorlet.runtime.variables import Variable
+from tensorlet.saving.trackable import Trackable
+
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+VARIABLE_VALUE = "VARIABLE_VALUE"
+ATTRIBUTES = ".ATTRIBUTES/"
+
+#: A class, or a tuple of classes, whose instances are objects of the graph.
+Kinds = Any
+STATEFUL: Kinds = (Trackable, Variable)
+
+
+def escape(name: str) -> str:
+    return name.replace(".", "..").replace("/", ".S")
+
+
+def is_tracked(value: Any, kinds: Kinds = STATEFUL) -> bool:
+    """Lists and dicts always count, since they may be filled later. A tuple counts by what it holds."""
+    if isinstance(value, tuple):
+        return any(is_tracked(item, kinds) for item in value)
+    return isinstance(value, (kinds, list, dict))
+
+
+def _holds(value: Any, kinds: Kinds) -> bool:
+    waiting, seen = [value], set()
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, list | tuple | dict):
+            if id(value) not in seen:
+                seen.add(id(value))
+                waiting.extend(value.values() if isinstance(value, dict) else value)
+        elif isinstance(value, kinds):
+            return True
+    return False
+
+
+def _items(value: Any, kinds: Kinds) -> Mapping[str, Any]:
+    if isinstance(value, Trackable):
+        return value._trackable_children()
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str) and _holds(item, kinds):
+                raise ValueError(
+                    f"Cannot track what a dict holds under the key {key!r}: keys must be strings."
+                )
+        return {key: value[key] for key in sorted(key for key in value if isinstance(key, str))}
+    if isinstance(value, list | tuple):
+        numbered = {str(index): item for index, item in enumerate(value) if is_tracked(item, kinds)}
+        return dict(zip(getattr(value, "_fields", ()), value)) | numbered
+    return {}
+
+
+def children_of(value: Any, kinds: Kinds = STATEFUL) -> dict[str, Any]:
+    return {name: item for name, item in _items(value, kinds).items() if is_tracked(item, kinds)}
+
+
+def key_suffix(trackable: Trackable, tensor_name: str) -> str:
+    """What follows `ATTRIBUTES` in the key of one of the tensors that an object serializes."""
+    return escape(trackable._saveable_name + tensor_name)
+
+
+def has_own_tensors(value: Any) -> bool:
+    return isinstance(value, Trackable) and value._has_tensors
+
+
+class ObjectGraph:
+    """Objects in breadth-first order, and then optimizers' slots. Each has the shortest path as its name."""
+
+    def __init__(
+        self,
+        root: Any,
+        attached: Mapping[str, Any] | None = None,
+        list_children: Callable[[Any], dict[str, Any]] = children_of,
+        with_slots: bool = True,
+    ) -> None:
+        """`attached` are further children of the root."""
+        self.objects: list[Any] = []
+        self.paths: list[str] = []
+        #: For each object, its children's numbers by name.
+        self.children: list[dict[str, int]] = []
+        #: For an optimizer's number, the `(variable's number, slot name, slot's number)` triples.
+        self.slots: dict[int, list[tuple[int, str, int]]] = {}
+        self._numbers: dict[int, int] = {}
+        self.add(root, "")
+        for number, parent in enumerate(self.objects):
+            found = list_children(parent) | dict(attached or {} if number == 0 else {})
+            prefix = self.paths[number] + "/" if number else ""
+            for name, child in found.items():
+                self.children[number][name] = self.add(child, prefix + escape(name))
+        for number, optimizer in enumerate(self.objects[:] if with_slots else ()):
+            if isinstance(optimizer, Trackable):
+                self._add_slots(number, optimizer)
+
+    def add(self, value: Any, path: str) -> int:
+        """An object's number, which is new if the object is."""
+        number = self._numbers.setdefault(id(value), len(self.objects))
+        if number == len(self.objects):
+            self.objects.append(value)
+            self.paths.append(path)
+            self.children.append({})
+        return number
+
+    def number_of(self, value: Any) -> int | None:
+        return self._numbers.get(id(value))
+
+    def _add_slots(self, number: int, optimizer: Trackable) -> None:
+        for variable, name, slot in optimizer._slot_variables():
+            if (original := self.number_of(variable)) is not None:
+                path = f"{self.paths[original]}/.OPTIMIZER_SLOT/{self.paths[number]}/{escape(name)}"
+                self.slots.setdefault(number, []).append((original, name, self.add(slot, path)))
+
+    def key(self, number: int, suffix: str) -> str:
+        return f"{self.paths[number]}/{ATTRIBUTES}{suffix}"
+
+    def stateful(self) -> Iterator[tuple[int, Any]]:
+        """The objects that have values of their own, with their numbers."""
+        return (
+            (number, value)
+            for number, value in enumerate(self.objects)
+            if isinstance(value, Variable) or has_own_tensors(value)
+        )
+
+    def fill_edges(self, number: int, proto: Any) -> None:
+        """Writes an object's children and slots into a `TrackableObject` or a `SavedObject`."""
+        for name, child in self.children[number].items():
+            proto.children.add(node_id=child, local_name=name)
+        for original, name, slot in self.slots.get(number, ()):
+            proto.slot_variables.add(
+                original_variable_node_id=original, slot_name=name, slot_variable_node_id=slot
+            )
+
+    def snapshot(self) -> tuple[dict[str, Any], bytes]:
+        """The variable or tensor for each key of a checkpoint, and the serialized object graph."""
+        proto, values = protos.TrackableObjectGraph(), {}
+        for number in range(len(self.objects)):
+            self.fill_edges(number, proto.nodes.add())
+        for number, value in self.stateful():
+            attributes = proto.nodes[number].attributes
+            if isinstance(value, Variable):
+                key = self.key(number, VARIABLE_VALUE)
+                attributes.add(name=VARIABLE_VALUE, full_name=variable_name(value), checkpoint_key=key)
+                values[key] = value
+                continue
+            tensors = value._serialize_to_tensors()
+            values.update((self.key(number, key_suffix(value, name)), tensors[name]) for name in tensors)
+            for name in [value._saveable_name] if value._saveable_name else tensors:
+                attributes.add(name=name, checkpoint_key=self.key(number, escape(name)))
+        valued = nodes_with_values(proto.nodes)
+        for number, node in enumerate(proto.nodes):
+            node.has_checkpoint_values.value = number in valued
+        return values, proto.SerializeToString()
+
+
+def variable_name(variable: Any) -> str:
+    return variable.name.removesuffix(":0")
+
+
+def nodes_with_values(nodes: Any) -> set[int]:
+    """The nodes of a `TrackableObjectGraph` that have values or slots, or lead to some that do."""
+    parents: dict[int, list[int]] = {}
+    waiting = []
+    for number, node in enumerate(nodes):
+        for child in node.children:
+            parents.setdefault(child.node_id, []).append(number)
+        if node.attributes or node.slot_variables or node.registered_saver.name:
+            waiting.append(number)
+    found = set(waiting)
+    while waiting:
+        new = set(parents.get(waiting.pop(), ())) - found
+        found |= new
+        waiting += new
+    return found
