@@ -158,6 +158,16 @@ def test_a_failed_atomic_write_leaves_the_old_file(tmp_path):
     assert os.listdir(tmp_path) == ["f"] and access.read_bytes(tmp_path / "f") == b"old"
 
 
+def test_an_atomic_write_goes_through_links_and_pipes(tmp_path):
+    (tmp_path / "link").symlink_to("f")
+    access.write_bytes(tmp_path / "link", b"linked")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "f").read_bytes() == b"linked"
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        access.write_bytes(tmp_path / "pipe", b"piped")
+        assert pipe.read() == b"piped"
+
+
 def test_removing_a_tree_does_not_follow_links(tmp_path):
     tf.io.write_file(tmp_path / "kept" / "f", "x")
     (tmp_path / "link").symlink_to(tmp_path / "kept")

@@ -205,6 +205,7 @@ def test_paths_are_literal_first_and_a_moved_folder_is_found(tmp_path):
         assert tf.train.load_variable(folder, "v")[0] == 2
     assert list(tf.train.checkpoints_iterator(folder, timeout=0)) == [f"{folder}/ckpt-1"]
     tf.compat.v1.train.remove_checkpoint(folder / "ckpt-1")
+    assert tf.train.latest_checkpoint(folder) is None
     assert sorted(os.listdir(folder)) == ["checkpoint", "old-0"]
 
 

@@ -105,6 +105,13 @@ def write_durably(path: PathLike) -> Iterator[BinaryIO]:
 def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
     """A file to write, which replaces `path` when the block ends well. Until then `path` is untouched."""
     path = paths.as_text(path)
+    if (name := local_path(path)) is not None:
+        if os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name)):
+            # A pipe or a device is written to, never replaced.
+            with reporting(path), open_write(path) as file:
+                yield file
+            return
+        path = os.path.realpath(name) if os.path.islink(name) else path
     temporary = paths.temporary_beside(path)
     try:
         with write_durably(temporary) as file:

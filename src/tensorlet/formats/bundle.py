@@ -23,6 +23,8 @@ _VERSION = 1
 _CHUNK_BYTES = 512 << 10
 # Shards past these open on first use, to spare descriptors.
 _SHARDS_OPENED_AT_ONCE = 64
+_REMEMBERED_INDEX_BYTES = 1 << 20
+_last_index: dict[bytes | None, dict[bytes, bytes]] = {}
 
 
 class Saved(NamedTuple):
@@ -45,8 +47,16 @@ def shard_path(prefix: str, shard: int, count: int) -> str:
 def _read_index(prefix: str) -> tuple[Any, dict[bytes, bytes]]:
     """The header, and each entry still unparsed."""
     path = index_path(prefix)
-    with contextlib.closing(Table(access.PositionedFile(path))) as table:
-        entries = dict(table.items())
+    with contextlib.closing(access.PositionedFile(path)) as file:
+        # Old savers restore each variable with an op of its own, which would make parsing quadratic.
+        content = file.read(0, file.size) if file.size <= _REMEMBERED_INDEX_BYTES else None
+        rows = _last_index.get(content)
+        if rows is None:
+            rows = dict(Table(file).items())
+            if content is not None:
+                _last_index.clear()
+                _last_index[content] = rows
+    entries = dict(rows)
     if b"" not in entries:
         raise errors.DataLossError(f"The checkpoint index {path} has no header.")
     header = protos.parse_binary(protos.BundleHeaderProto, entries.pop(b""), f"the header of {path}")

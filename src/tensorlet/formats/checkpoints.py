@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -73,18 +74,15 @@ def open_checkpoint(prefix: PathLike, check: Callable[[str], None] | None = None
 def _resolve(directory: str, stored: str) -> str:
     """Where a path from a state file is now. The folder may have been moved from another machine."""
     path = stored if paths.is_absolute(stored) else paths.join(directory, stored)
-    # A file that came with a model must not send us to a server of its choosing.
-    reachable = paths.split_scheme(path)[0] in ("", "file") or path.startswith(directory)
     name = re.split(r"[/\\]", stored)[-1]
     # A prefix can be a bare folder, which is stored as ".".
     here = paths.join(directory, "" if name == "." else name)
-    if here == path:
-        return path
-    try:
-        if reachable and checkpoint_exists(path):
+    # A file that came with a model must not send us to a server of its choosing.
+    if here == path or (paths.local_name(path) is None and path.split("/")[:3] != here.split("/")[:3]):
+        return here
+    with contextlib.suppress(errors.PermissionDeniedError):
+        if checkpoint_exists(path):
             return path
-    except errors.PermissionDeniedError:
-        pass
     return here if checkpoint_exists(here) else path
 
 

@@ -107,7 +107,9 @@ def listed_values(proto: Any, dtype: DType) -> np.ndarray:
     """The values that a proto lists one by one, as a flat array."""
     field, listed_as = _LISTS.get(dtype, _DEFAULT_LIST)
     listed = getattr(proto, field)
-    values = np.fromiter(listed, listed_as, len(listed))
+    # Newer protobufs hand numbers over in bulk.
+    in_bulk = listed_as is not object and hasattr(listed, "__array__")
+    values = np.array(listed, listed_as) if in_bulk else np.fromiter(listed, listed_as, len(listed))
     if dtype.is_complex:
         return values[: len(values) // 2 * 2].view(dtype.numpy)
     if field == "half_val":
