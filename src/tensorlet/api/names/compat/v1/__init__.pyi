@@ -1,4 +1,5 @@
 from . import bitwise as bitwise
+from . import compat as compat
 from . import config as config
 from . import data as data
 from . import debugging as debugging

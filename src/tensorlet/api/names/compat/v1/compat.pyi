@@ -1,0 +1,9 @@
+from tensorlet.api.text_types import as_bytes as as_bytes
+from tensorlet.api.text_types import as_str as as_str
+from tensorlet.api.text_types import as_str_any as as_str_any
+from tensorlet.api.text_types import as_text as as_text
+from tensorlet.api.text_types import bytes_or_text_types as bytes_or_text_types
+from tensorlet.api.text_types import complex_types as complex_types
+from tensorlet.api.text_types import integral_types as integral_types
+from tensorlet.api.text_types import path_to_str as path_to_str
+from tensorlet.api.text_types import real_types as real_types
