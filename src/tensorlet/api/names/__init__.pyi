@@ -1,3 +1,4 @@
+from . import autodiff as autodiff
 from . import bitwise as bitwise
 from . import compat as compat
 from . import config as config
@@ -10,6 +11,7 @@ from . import nest as nest
 from . import nn as nn
 from . import saved_model as saved_model
 from . import sparse as sparse
+from . import test as test
 from . import train as train
 from . import types as types
 from tensorlet.api import raw_ops as raw_ops
@@ -187,6 +189,16 @@ from tensorlet.runtime.variables import VariableAggregation as VariableAggregati
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.runtime.variables import variable_creator_scope as variable_creator_scope
 from tensorlet.saving.module import Module as Module
+from tensorlet.transforms.backprop import UnconnectedGradients as UnconnectedGradients
+from tensorlet.transforms.custom_gradients import custom_gradient as custom_gradient
+from tensorlet.transforms.custom_gradients import grad_pass_through as grad_pass_through
+from tensorlet.transforms.custom_gradients import recompute_grad as recompute_grad
+from tensorlet.transforms.graph_gradients import AggregationMethod as AggregationMethod
+from tensorlet.transforms.graph_gradients import gradients as gradients
+from tensorlet.transforms.graph_gradients import hessians as hessians
+from tensorlet.transforms.pullbacks import RegisterGradient as RegisterGradient
+from tensorlet.transforms.pullbacks import no_gradient as no_gradient
+from tensorlet.transforms.tape import GradientTape as GradientTape
 from tensorlet.transforms.tracing.polymorphic import function as function
 
 space_to_batch = _space_to_batch

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tensorlet.core import shapes
+from tensorlet.core.definition import OpDef
+from tensorlet.core.facts import Fact
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Dim, Shape
 
@@ -54,3 +57,33 @@ def adjoint(x: Any) -> Any:
 
 def product(x: Any, y: Any, adjoint_x: bool = False, adjoint_y: bool = False) -> Any:
     return raw.BatchMatMulV2(x, y, adj_x=adjoint_x, adj_y=adjoint_y)
+
+
+def identity_like(matrices: Any) -> Any:
+    """One identity matrix of the size of some square ones."""
+    ones = raw.Fill([size_of(matrices, -1)], raw.Cast(1, DstT=matrices.dtype.base_dtype))
+    return raw.MatrixDiag(ones)
+
+
+def lower_half(x: Any) -> Any:
+    """The lower triangle with its diagonal halved: the Hermitian `x` is this plus its adjoint."""
+    return raw.MatrixSetDiag(raw.MatrixBandPart(x, -1, 0), 0.5 * raw.MatrixDiagPart(x))
+
+
+def square_shape(matrix: Fact) -> Shape:
+    batch, size = split_square(matrix.shape)
+    return batched(batch, size, size)
+
+
+def matrix_op(
+    signature: str, shape: Callable[..., Any], legacy: bool = False, **options: Any
+) -> Callable[[Callable[..., Any]], OpDef]:
+    """Defines an op, and with `legacy` also the `Batch` form that the oldest graphs use."""
+
+    def define(kernel: Callable[..., Any]) -> OpDef:
+        defined = OpDef(signature, kernel, shape=shape, widen=True, **options)
+        if legacy:
+            OpDef("Batch" + signature, kernel, shape=shape, widen=True, **options)
+        return defined
+
+    return define

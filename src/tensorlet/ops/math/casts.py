@@ -17,6 +17,7 @@ from tensorlet.ops.broadcasting import unbroadcast
 from tensorlet.ops.math.families import elementwise
 
 _INEXACT = ("float", "complex")
+_VECTOR_LENGTH = 32
 _INDICES = (dtypes.int32, dtypes.int64)
 
 
@@ -37,11 +38,14 @@ def cast(xp: Namespace, x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -
     if Truncate and source in _INEXACT and target in _INEXACT:
         lost = ml_dtypes.finfo(SrcT.numpy).nmant - ml_dtypes.finfo(DstT.numpy).nmant
         x = xp.clear_low_bits(x, lost) if lost > 0 else x
-    if source == "complex" and target not in ("complex", "bool"):
+    if source == "complex" and target != "complex":
         x = xp.real(x)
     if source in _INEXACT and DstT.is_integer and DstT.size < 8 and DstT is not dtypes.int32:
-        # Processors convert to a wide signed integer, whose low bits are then kept.
+        # Processors convert to a wide signed integer first. TensorFlow's vector code then saturates,
+        # and its scalar code, which small tensors get, keeps the low bits.
         x = xp.astype(x, xp.int64 if DstT is dtypes.uint32 else xp.int32)
+        if DstT.size < 4 and x.size >= _VECTOR_LENGTH:
+            x = xp.minimum(xp.maximum(x, int(DstT.min)), int(DstT.max))
     return xp.astype(x, xp.native(DstT))
 
 

@@ -6,7 +6,6 @@ The float32 polynomials are fitted to the C library's values on first use, so th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,25 +13,11 @@ import numpy as np
 from tensorlet.core.arrays import Array, extension
 from tensorlet.core.registry import raw
 from tensorlet.ops.math.families import unary
+from tensorlet.ops.math.series import each, horner, in_double
 
 _SLOPE = 2 / math.sqrt(math.pi)
 #: Beyond these, float32 rounds erf to one and erfc to zero.
 _ERF_LIMIT, _ERFC_LIMIT = 4.2, 10.5
-
-
-def horner(coefficients: Sequence[float], x: Array) -> Array:
-    """A polynomial, highest power first, in the precision of `x`."""
-    total = x * coefficients[0]
-    for coefficient in coefficients[1:-1]:
-        total += coefficient
-        total *= x
-    total += coefficients[-1]
-    return total
-
-
-def _each(function: Callable[[float], float], x: Array) -> Array:
-    """In float64 the C library is as quick as a polynomial of the length needed."""
-    return np.fromiter(map(function, x.reshape(-1).tolist()), np.float64, x.size).reshape(x.shape)
 
 
 def _fit(points: Array, values: Array, degree: int, weights: Array) -> list[float]:
@@ -45,7 +30,7 @@ def _fit(points: Array, values: Array, degree: int, weights: Array) -> list[floa
 def _erf_polynomial() -> list[float]:
     """P in erf(x) = tanh(x P(x^2)). Each point weighs as much as it moves the result."""
     x = np.linspace(0.01, _ERF_LIMIT, 200)
-    y = _each(math.erf, x)
+    y = each(math.erf, x)
     return _fit(x * x, np.arctanh(y) / x, 6, np.maximum((1 - y * y) * x / y, 1e-5))
 
 
@@ -54,20 +39,20 @@ def _erfc_polynomial() -> list[float]:
     """P in erfc(x) = t exp(P(t - 0.5) - x^2), where t = 2 / (2 + x)."""
     t = np.linspace(2 / (2 + _ERFC_LIMIT), 1, 200)
     x = 2 / t - 2
-    return _fit(t - 0.5, np.log(_each(math.erfc, x) / t) + x * x, 9, np.ones_like(t))
+    return _fit(t - 0.5, np.log(each(math.erfc, x) / t) + x * x, 9, np.ones_like(t))
 
 
 @extension
 def erf(x: Array) -> Array:
     if x.dtype != np.float32:
-        return _each(math.erf, x)
+        return each(math.erf, x)
     return np.tanh(x * horner(_erf_polynomial(), np.minimum(x * x, _ERF_LIMIT**2)))
 
 
 @extension
 def erfc(x: Array) -> Array:
     if x.dtype != np.float32:
-        return _each(math.erfc, x)
+        return each(math.erfc, x)
     t = 2 / (2 + np.abs(x))
     tail = t * np.exp(horner(_erfc_polynomial(), t - 0.5) - x * x)
     return np.where(x < 0, 2 - tail, tail)
@@ -80,25 +65,23 @@ def _inverse(y: Array, complement: Array) -> Array:
     logarithm = np.where(is_tail, np.log(complement * (1 + y)), np.log1p(-y * y))
     shift = 2 / (math.pi * 0.147) + logarithm / 2
     x = np.where(y < 1e-3, y / _SLOPE, np.sqrt(np.sqrt(shift * shift - logarithm / 0.147) - shift))
-    x = np.array(x)
     for _ in range(4):
         excess = np.empty_like(x)
         excess[is_tail] = complement[is_tail] - erfc(x[is_tail])
         excess[~is_tail] = erf(x[~is_tail]) - y[~is_tail]
         step = excess / (_SLOPE * np.exp(-x * x))
-        x = np.asarray(x - step / (1 + x * step))
+        x -= step / (1 + x * step)
     return np.where(complement == 0, np.inf, x)
 
 
-def _erfinv(x: Array) -> Array:
-    y = np.abs(x.astype(np.float64).reshape(-1))
-    return np.copysign(_inverse(y, 1 - y).reshape(x.shape), x)
+@in_double
+def _erfinv(y: Array) -> Array:
+    return np.copysign(_inverse(np.abs(y), 1 - np.abs(y)), y)
 
 
-def _ndtri(x: Array) -> Array:
-    p = x.astype(np.float64).reshape(-1)
-    magnitude = math.sqrt(2) * _inverse(np.abs(2 * p - 1), 2 * np.minimum(p, 1 - p))
-    return np.copysign(magnitude, p - 0.5).reshape(x.shape)
+@in_double
+def _ndtri(p: Array) -> Array:
+    return np.copysign(math.sqrt(2) * _inverse(np.abs(2 * p - 1), 2 * np.minimum(p, 1 - p)), p - 0.5)
 
 
 unary("Erf", "floats", "erf", lambda grad, x: grad * (_SLOPE * raw.Exp(-raw.Square(x))))

@@ -7,19 +7,13 @@ from typing import Any
 
 from tensorlet.core.arrays import host
 from tensorlet.core.definition import OpDef
-from tensorlet.core.facts import Fact
 from tensorlet.core.registry import raw
-from tensorlet.core.shapes import Shape
 from tensorlet.ops.broadcasting import broadcast_shape
 
 INEXACT = "floats|complexes"
 SIGNED = "floats|complexes|ints"
 
 Rule = Callable[..., Any]
-
-
-def same_shape(x: Fact) -> Shape:
-    return x.shape
 
 
 def elementwise(signature: str, kernel: Rule | str, *gradients: Rule | None, **options: Any) -> OpDef:
@@ -54,8 +48,3 @@ def binary(name: str, types: str, kernel: Rule | str, *gradients: Rule | None, *
 def conj(x: Any) -> Any:
     """Complex gradients multiply by the conjugate of the derivative."""
     return raw.Conj(x) if x.dtype.is_complex else x
-
-
-def scalar(value: Any, like: Any) -> Any:
-    """A constant of another tensor's dtype, for where no operand says which to take."""
-    return raw.Cast(value, DstT=like.dtype.base_dtype)

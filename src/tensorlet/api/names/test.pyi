@@ -1,0 +1,1 @@
+from tensorlet.transforms.finite_differences import compute_gradient as compute_gradient
