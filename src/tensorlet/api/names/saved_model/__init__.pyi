@@ -24,6 +24,7 @@ from tensorlet.saving.layout import TRAINING as TRAINING
 from tensorlet.saving.layout import VARIABLES_DIRECTORY as VARIABLES_DIRECTORY
 from tensorlet.saving.layout import VARIABLES_FILENAME as VARIABLES_FILENAME
 from tensorlet.saving.layout import contains_saved_model as contains_saved_model
+from tensorlet.saving.loading import load as load
 from tensorlet.saving.options import LoadOptions as LoadOptions
 from tensorlet.saving.options import SaveOptions as SaveOptions
 from tensorlet.saving.trackable import Asset as Asset

@@ -28,5 +28,8 @@ from tensorlet.saving.layout import TPU as TPU
 from tensorlet.saving.layout import TRAINING as TRAINING
 from tensorlet.saving.layout import VARIABLES_DIRECTORY as VARIABLES_DIRECTORY
 from tensorlet.saving.layout import VARIABLES_FILENAME as VARIABLES_FILENAME
+from tensorlet.saving.loading import load as _load_v2
 from tensorlet.saving.options import SaveOptions as SaveOptions
 from tensorlet.saving.trackable import Asset as Asset
+
+load_v2 = _load_v2
