@@ -136,6 +136,21 @@ class BundleReader(slices.CheckpointReader):
             for extents in map(slices.extents_from_proto, full.slices)
         ]
 
+    def verify(self, name: str) -> None:
+        entry, (dtype, shape) = self._entry(name), self.spec(name)
+        if not entry.slices and not dtype.numpy.hasobject and entry.size == math.prod(shape) * dtype.size:
+            file, crc = self._shard(entry.shard_id), 0
+            file.check_range(entry.offset, entry.size)
+            buffer = np.empty(min(entry.size, _CHUNK_BYTES), np.uint8)
+            for start in range(0, entry.size, _CHUNK_BYTES):
+                chunk = buffer[: entry.size - start]
+                file.read_into(entry.offset + start, chunk)
+                crc = crc32c(chunk, crc)
+            if mask(crc) == entry.crc32c:
+                return
+        # A full read says what is wrong.
+        super().verify(name)
+
     def _load(self, name: str, entry: Any) -> np.ndarray:
         dtype, shape = tensors.dtype_from_enum(entry.dtype).base_dtype, tensors.stored_shape(entry.shape)
         if not dtype.is_numpy_compatible:

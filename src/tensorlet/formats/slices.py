@@ -156,6 +156,10 @@ class CheckpointReader:
         if name not in self:
             raise errors.NotFoundError(f"Key {name} not found in checkpoint {self.path}")
 
+    def verify(self, name: str) -> None:
+        """Raises as `read` would, but keeps nothing in memory."""
+        self.read(name)
+
     def read(self, name: str, slice_spec: str = "") -> np.ndarray:
         """A new array with a tensor, or with the part of it that text such as "4 5 0,2:-" selects."""
         dtype, shape = self.spec(name)

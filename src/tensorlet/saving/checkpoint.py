@@ -9,12 +9,13 @@ import numpy as np
 
 from tensorlet.core import dtypes, errors
 from tensorlet.core.conversion import convert_to_tensor
-from tensorlet.core.dispatch import executing_eagerly, state
+from tensorlet.core.dispatch import executing_eagerly
 from tensorlet.core.registry import raw
 from tensorlet.core.resources import VariableState
 from tensorlet.core.tensor import EagerTensor, Tensor
 from tensorlet.files import access, paths
 from tensorlet.formats import bundle, checkpoints
+from tensorlet.graph.scopes import inside_function
 from tensorlet.runtime.variables import Variable
 from tensorlet.saving import layout
 from tensorlet.saving.object_graph import OBJECT_GRAPH_KEY, ObjectGraph, children_of, is_tracked
@@ -48,7 +49,7 @@ def _path_text(path: Any) -> str:
 
 def _require_eager(action: str) -> None:
     if not executing_eagerly():
-        hint = "write() can be traced" if state.handler.building_function else "use tf.compat.v1.train.Saver"  # type: ignore[union-attr]
+        hint = "write() can be traced" if inside_function() else "use tf.compat.v1.train.Saver"
         raise NotImplementedError(f"Checkpoint.{action}() needs eager execution; {hint}.")
 
 
@@ -108,7 +109,7 @@ class Checkpoint(AutoTrackable):
     def write(self, file_prefix: Any, options: CheckpointOptions | None = None) -> Any:
         """Writes a checkpoint at exactly this prefix and gives the prefix. It may be used in a tf.function."""
         options = options or CheckpointOptions()
-        if getattr(state.handler, "building_function", False):
+        if inside_function():
             if options.experimental_write_callbacks:
                 raise NotImplementedError("experimental_write_callbacks cannot run in a tf.function.")
             path = file_prefix if isinstance(file_prefix, Tensor) else paths.as_text(file_prefix)
@@ -143,7 +144,7 @@ class Checkpoint(AutoTrackable):
         chosen = options or CheckpointOptions()
         restoration: Restoration | NameBasedRestoration | None = None
         if save_path is not None:
-            if not getattr(state.handler, "building_function", False):
+            if not inside_function():
                 _require_eager("restore")
             reader = checkpoints.open_checkpoint(_path_text(save_path))
             restoration = (

@@ -5,23 +5,16 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from tensorlet.core.dispatch import state
-from tensorlet.graph.ir import Graph
+from tensorlet.graph import scopes
+from tensorlet.runtime.variables import Variable
 from tensorlet.saving.trackable import AutoTrackable
 
 _IDENTIFIER = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<!^)(?=[A-Z][a-z])")
 
 _Path = tuple[Any, ...]
-
-
-def _is_variable(value: Any) -> bool:
-    from tensorlet.runtime.variables import Variable
-
-    return isinstance(value, Variable)
 
 
 def _leaves(path: _Path, value: Any) -> Iterator[tuple[_Path, Any]]:
@@ -52,6 +45,8 @@ class Module(AutoTrackable):
         elif not _IDENTIFIER.fullmatch(name):
             raise ValueError(f"{name!r} is not a valid module name: it must be a valid Python identifier.")
         self._name = name
+        with scopes.name_scope(name) as prefix:
+            self._scope_name = prefix
 
     @property
     def name(self) -> str:
@@ -59,10 +54,9 @@ class Module(AutoTrackable):
         return self._name
 
     @property
-    def name_scope(self) -> AbstractContextManager[Any]:
+    def name_scope(self) -> scopes.name_scope:
         """A scope that puts this module's name before those of new variables and ops."""
-        graph = state.handler
-        return graph.name_scope(self._name + "/") if isinstance(graph, Graph) else nullcontext()
+        return scopes.name_scope(self._scope_name)
 
     @classmethod
     def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -78,7 +72,7 @@ class Module(AutoTrackable):
     @property
     def variables(self) -> tuple[Any, ...]:
         """This module's variables by attribute name, then those of its submodules."""
-        return tuple(self._flatten(predicate=_is_variable))
+        return tuple(self._flatten(predicate=lambda value: isinstance(value, Variable)))
 
     @property
     def trainable_variables(self) -> tuple[Any, ...]:

@@ -12,10 +12,11 @@ from tensorlet.core import errors, shapes
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.formats import protos
 from tensorlet.formats.slices import CheckpointReader
+from tensorlet.graph.scopes import init_scope
 from tensorlet.runtime.variables import Variable
 from tensorlet.saving import containers, object_graph
 from tensorlet.saving.object_graph import ATTRIBUTES, OBJECT_GRAPH_KEY, VARIABLE_VALUE, ObjectGraph
-from tensorlet.saving.trackable import Trackable, outside_functions
+from tensorlet.saving.trackable import Trackable
 
 #: Reads a variable's value by key, and gives the arguments for `VariableState.write`.
 Fetch = Callable[[Variable, str], tuple[Any, ...]]
@@ -107,13 +108,13 @@ class Restoration:
 
     def start(self, root: Any, attached: Mapping[str, Any] | None = None) -> None:
         """Restores all that `root` leads to, or raises and changes nothing."""
-        with outside_functions():
+        with init_scope():
             _Walk(self, attached or {}).run(root, 0)
 
     def _arrive(self, owner: Trackable, key: Any, number: int, value: Any) -> Any:
         if not object_graph.is_tracked(value):
             return value
-        with outside_functions():
+        with init_scope():
             kept = _Walk(self, {}).run(value, number)
         vars(owner)["_awaited"].pop(key, None)
         return kept

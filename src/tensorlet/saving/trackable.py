@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core import dtypes
-from tensorlet.core.dispatch import state, using
 from tensorlet.core.tensor import EagerTensor, Tensor
 from tensorlet.files import paths
+from tensorlet.graph.scopes import init_scope
 
 #: Restores a value that has just appeared, and gives what to keep in its place.
 Arrival = Callable[[Any], Any]
@@ -84,14 +83,6 @@ class AutoTrackable(Trackable):
         return {name: value for name, value in vars(self).items() if name not in hidden}
 
 
-def outside_functions() -> AbstractContextManager[Any]:
-    """Leaves every function that is being traced, for the eager context or the `tf.Graph` around them."""
-    handler = state.handler
-    while getattr(handler, "building_function", False):
-        handler = handler.outer_graph  # type: ignore[union-attr]
-    return nullcontext() if handler is state.handler else using(handler=handler, recorders=())
-
-
 class TrackableResource(AutoTrackable):
     """Owns a resource such as a table. A SavedModel stores the three methods below as functions.
 
@@ -117,7 +108,7 @@ class TrackableResource(AutoTrackable):
     def resource_handle(self) -> Any:
         """The handle, made on first use."""
         if self._resource_handle is None:
-            with outside_functions():
+            with init_scope():
                 self._resource_handle = self._create_resource()
         return self._resource_handle
 

@@ -1,0 +1,357 @@
+"""`tf.saved_model.load`."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tensorlet.core import dtypes, errors, nest
+from tensorlet.core.arrays import box
+from tensorlet.core.resources import VariableState
+from tensorlet.core.sites import EAGER_SCOPE, Scope
+from tensorlet.core.specs import TypeSpec
+from tensorlet.core.tensor import EagerTensor
+from tensorlet.files import access, paths
+from tensorlet.files.rights import ModelRights
+from tensorlet.formats import bundle, tensors
+from tensorlet.graph import scopes
+from tensorlet.graph.library import Library
+from tensorlet.graph.support import check_supported
+from tensorlet.runtime.executable import run_function
+from tensorlet.runtime.variables import Variable
+from tensorlet.saving import layout, loaded, structures
+from tensorlet.saving.options import LoadOptions
+from tensorlet.saving.restored_function import RestoredFunction
+from tensorlet.saving.restoring import Restoration
+from tensorlet.saving.trackable import Asset
+from tensorlet.transforms.tracing.concrete import ConcreteFunction
+from tensorlet.transforms.tracing.parameters import Parameters
+
+_LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
+_MAX_LIST_LENGTH = 1 << 24
+
+
+def load(
+    export_dir: paths.PathLike, tags: str | Iterable[str] | None = None, options: LoadOptions | None = None
+) -> Any:
+    """Loads a SavedModel: an object with the saved attributes and functions, and with `signatures`.
+
+    `tags` chooses among several graphs, which only TensorFlow 1 wrote.
+    """
+    directory = paths.as_text(export_dir)
+    model, data = layout.read_saved_model(directory)
+    position = layout.choose_meta_graph(model, tags, directory)
+    meta_graph = model.meta_graphs[position]
+    # Assets must still be found after a change of working directory.
+    directory = directory if paths.split_scheme(directory)[0] else os.path.abspath(directory)
+    rights = ModelRights(directory)
+    with scopes.init_scope():
+        if not meta_graph.HasField("object_graph_def"):
+            from tensorlet.saving.v1.load import load_as_object
+
+            return load_as_object(meta_graph, directory, rights)
+        if scopes.current_graph() is not None:
+            raise NotImplementedError(
+                "tf.saved_model.load needs eager execution. In a tf.Graph, use tf.compat.v1.saved_model.load."
+            )
+        is_renamed = b"shared_name" in data and _rename_inner_resources(meta_graph)
+        digest = None if is_renamed else f"{hashlib.sha256(data).hexdigest()} {position}"
+        del data
+        library = Library(meta_graph.graph_def.library, rights, digest)
+        loader = _Loader(meta_graph, directory, library, EAGER_SCOPE if is_renamed else Scope())
+        return loader.load(options or LoadOptions(), rights)
+
+
+def _rename_inner_resources(meta_graph: Any) -> bool:
+    """Functions wrapped from TensorFlow 1 find tables by name at each call, so each load needs its own names."""
+    nodes = meta_graph.object_graph_def.nodes
+    if not any(node.HasField("resource") for node in nodes):
+        return False
+    functions = meta_graph.graph_def.library.function
+    named = [
+        (function, node)
+        for function in functions
+        for node in function.node_def
+        if "Table" in node.op and "shared_name" in node.attr
+    ]
+    creator_outputs = [dtypes.resource.as_datatype_enum]
+    if all(
+        [output.type for output in function.signature.output_arg] == creator_outputs for function, _ in named
+    ):
+        return False
+    suffix = f"_load_{os.urandom(8).hex()}".encode()
+    for _, node in named:
+        node.attr["shared_name"].s = (node.attr["shared_name"].s or node.name.encode()) + suffix
+    return True
+
+
+def _with_defaults(parameters: Parameters | None, signature: Any) -> tuple[Parameters | None, Any]:
+    """Old signatures leave defaults out, and some have parameters that do not describe them."""
+
+    def spec_ids(structure: Any) -> list[int]:
+        return [id(leaf) for leaf in nest.flatten(structure) if isinstance(leaf, TypeSpec)]
+
+    try:
+        full = parameters and parameters.bind(*signature)
+    except TypeError:
+        return None, signature
+    return (parameters, full) if spec_ids(full) == spec_ids(signature) else (None, signature)
+
+
+class _Loader:
+    """Makes objects as they are asked for, so that nothing is spent on functions that are never called."""
+
+    def __init__(self, meta_graph: Any, directory: str, library: Library, scope: Scope) -> None:
+        self._meta_graph, self._directory, self._library, self._scope = meta_graph, directory, library, scope
+        self._nodes = meta_graph.object_graph_def.nodes
+        self._objects: dict[int, Any] = {}
+        self._resources_begun: set[int] = set()
+
+    def _damaged(self, reason: str) -> errors.DataLossError:
+        return errors.DataLossError(f"The SavedModel at {self._directory} is damaged: {reason}.")
+
+    def load(self, options: LoadOptions, rights: ModelRights) -> Any:
+        root = self._object(0)
+        parents = [
+            n for n, node in enumerate(self._nodes) if node.WhichOneof("kind") in ("user_object", "resource")
+        ]
+        for number in parents:
+            self._add_children(self._object(number), self._nodes[number])
+        resources = {n: value for n in parents if isinstance(value := self._object(n), loaded.LoadedResource)}
+        resources = {n: resource for n, resource in resources.items() if self._check_resource(resource, n)}
+        if isinstance(root, loaded.LoadedObject):
+            self._describe(root, options)
+        if not options.experimental_skip_checkpoint:
+            self._restore(root, options, rights)
+        for resource in resources.values():
+            if "_initialize" in vars(resource):
+                resource._initialize()
+        return root
+
+    def _describe(self, root: loaded.LoadedObject, options: LoadOptions) -> None:
+        about = self._meta_graph.meta_info_def
+        vars(root).setdefault("signatures", loaded.SignatureMap())
+        vars(root).update(
+            tensorflow_version=about.tensorflow_version,
+            tensorflow_git_version=about.tensorflow_git_version,
+            graph_debug_info=None,
+        )
+        if options.experimental_load_function_aliases:
+            aliases = vars(root)["function_aliases"] = {}
+            for name, alias in sorted(about.function_aliases.items()):
+                aliases.setdefault(alias, []).append(self.trace(name, None))
+
+    def _node(self, number: int) -> Any:
+        if not 0 <= number < len(self._nodes):
+            raise self._damaged(f"it refers to an object {number} that it lacks")
+        return self._nodes[number]
+
+    def _object(self, number: int, name: str = "function") -> Any:
+        if number not in self._objects:
+            node = self._node(number)
+            kind = node.WhichOneof("kind")
+            if kind not in _MAKERS:
+                raise self._damaged(f"object {number} is of an unknown kind")
+            self._objects.setdefault(number, _MAKERS[kind](self, node, name))
+        return self._objects[number]
+
+    def _make_user_object(self, node: Any, name: str) -> Any:
+        identifier = node.user_object.identifier
+        if identifier in _LISTS:
+            return []
+        if identifier == "trackable_dict_wrapper":
+            return {}
+        if identifier == "signature_map":
+            return loaded.SignatureMap()
+        kind = loaded.LoadedOptimizer if node.slot_variables else loaded.LoadedObject
+        made = (
+            loaded.CallableLoadedObject if any(c.local_name == "__call__" for c in node.children) else kind
+        )()
+        made._saved_as = node.user_object
+        return made
+
+    def _make_variable(self, node: Any, name: str) -> Variable:
+        saved = node.variable
+        dtype, shape = tensors.dtype_from_enum(saved.dtype), tensors.shape_from_proto(saved.shape)
+        return Variable.from_state(
+            VariableState(dtype.base_dtype, shape, saved.name or "Variable"),
+            trainable=saved.trainable,
+            synchronization=saved.synchronization,
+            aggregation=saved.aggregation,
+        )
+
+    def _make_asset(self, node: Any, name: str) -> Asset:
+        files, index = self._meta_graph.asset_file_def, node.asset.asset_file_def_index
+        if not 0 <= index < len(files):
+            raise self._damaged(f"it refers to an asset {index} that it lacks")
+        path = paths.join(self._directory, layout.ASSETS_DIRECTORY, files[index].filename)
+        # The caller will open this path, or copy the file into a new model, with the caller's own rights.
+        self._library.rights.check_read(path)  # type: ignore[union-attr]
+        return Asset(path)
+
+    @functools.cached_property
+    def _constants(self) -> dict[str, Any]:
+        return {node.name: node for node in self._meta_graph.graph_def.node if node.op == "Const"}
+
+    def _make_constant(self, node: Any, name: str) -> EagerTensor:
+        if node.constant.operation not in self._constants:
+            raise self._damaged(f"it lacks the constant {node.constant.operation!r}")
+        return EagerTensor(
+            *tensors.tensor_to_array(self._constants[node.constant.operation].attr["value"].tensor)
+        )
+
+    def _make_function(self, node: Any, name: str) -> RestoredFunction:
+        return RestoredFunction(name, node.function, self.trace)
+
+    def _make_bare_function(self, node: Any, name: str) -> ConcreteFunction:
+        saved = node.bare_concrete_function
+        return self.trace(
+            saved.concrete_function_name,
+            structures.decode_parameters(saved.function_spec),
+            arg_keywords=list(saved.argument_keywords),
+            num_positional_args=saved.allowed_positional_arguments,
+        )
+
+    def _add_children(self, parent: Any, node: Any) -> None:
+        children = {edge.local_name: self._object(edge.node_id, edge.local_name) for edge in node.children}
+        if isinstance(parent, list):
+            # What was not trackable leaves a gap.
+            items = {int(name): child for name, child in children.items() if name.isdecimal()}
+            if max(items, default=0) >= _MAX_LIST_LENGTH:
+                raise self._damaged(f"it has a list of {max(items)} items")
+            parent.extend(map(items.get, range(max(items, default=-1) + 1)))
+        elif isinstance(parent, dict):
+            parent.update(children)
+        elif isinstance(parent, loaded.SignatureMap):
+            parent._signatures.update(children)
+        else:
+            vars(parent).update(children)
+            parent._slots = tuple(
+                (
+                    self._object(s.original_variable_node_id),
+                    s.slot_name,
+                    self._object(s.slot_variable_node_id),
+                )
+                for s in node.slot_variables
+            )
+            parent._saveables = {
+                name: (self._object(pair.save_function), self._object(pair.restore_function))
+                for name, pair in sorted(node.saveable_objects.items())
+            }
+
+    def _capture(self, number: int) -> Any:
+        """The tensor by which a function reaches an object."""
+        if self._node(number).WhichOneof("kind") not in ("variable", "resource", "asset", "constant"):
+            raise self._damaged(f"a function captures object {number}, which is not a tensor")
+        value = self._object(number)
+        if isinstance(value, Variable):
+            return value.handle
+        if isinstance(value, loaded.LoadedResource):
+            with self._library.lock:
+                if value._resource_handle is None:
+                    value._resource_handle = self._create_resource(number)
+            return value._resource_handle
+        return value.asset_path if isinstance(value, Asset) else value
+
+    def _trace_names(self, parent: int, name: str) -> list[str]:
+        found = [self._node(edge.node_id) for edge in self._nodes[parent].children if edge.local_name == name]
+        return [trace for node in found for trace in _trace_names(node)]
+
+    def _check_resource(self, resource: loaded.LoadedResource, number: int) -> bool:
+        """One that needs an unsupported op matters only to the functions that use it."""
+        try:
+            for name in ("_create_resource", "_initialize"):
+                for trace in self._trace_names(number, name):
+                    check_supported(self._function(trace))
+        except (errors.NotFoundError, errors.UnimplementedError) as error:
+            resource._resource_handle = EagerTensor(box(loaded.UnavailableResource(error)), dtypes.resource)
+            resource._saveables = {}
+            return False
+        return True
+
+    def _create_resource(self, number: int) -> EagerTensor:
+        creators = self._trace_names(number, "_create_resource")
+        if not creators or number in self._resources_begun:
+            raise self._damaged(f"there is no way to create the resource {number}")
+        self._resources_begun.add(number)
+        creator = self.trace(creators[0], None)
+        arrays = [tensor._array for tensor in creator.captured_inputs]
+        return EagerTensor(run_function(creator.graph_function, arrays, self._scope)[0], dtypes.resource)
+
+    def _function(self, name: str) -> Any:
+        if name not in self._library or name not in self._meta_graph.object_graph_def.concrete_functions:
+            raise self._damaged(f"it lacks the function {name!r}")
+        return self._library[name]
+
+    def trace(self, name: str, parameters: Parameters | None, **flat_call: Any) -> ConcreteFunction:
+        function, saved = self._function(name), self._meta_graph.object_graph_def.concrete_functions[name]
+        signature = structures.decode(saved.canonicalized_input_signature)
+        if signature is not None:
+            parameters, signature = _with_defaults(parameters, signature)
+        captured = list(map(self._capture, saved.bound_inputs))
+        declared = function.input_dtypes[len(function.input_dtypes) - len(captured) :]
+        if [tensor.dtype for tensor in captured] != list(declared):
+            raise self._damaged(f"the function {name!r} does not take what it captures")
+        return ConcreteFunction(
+            function,
+            captured,
+            signature,
+            structures.decode(saved.output_signature),
+            [v for n in dict.fromkeys(saved.bound_inputs) if isinstance(v := self._objects[n], Variable)],
+            parameters=parameters,
+            **flat_call,
+        )
+
+    def _restore(self, root: Any, options: LoadOptions, rights: ModelRights) -> None:
+        prefix = layout.variables_prefix(self._directory)
+        if not access.exists(bundle.index_path(prefix)):
+            raise errors.NotFoundError(f"The SavedModel's variables are missing: there is no {prefix}.index.")
+        reader = bundle.BundleReader(prefix, rights.check_read)
+        # Only a local file is sure to stay readable while it is held open.
+        is_local = access.local_path(prefix) is not None
+        signatures = getattr(root, "signatures", None)
+        needed = {
+            id(variable)
+            for signature in (signatures.values() if isinstance(signatures, loaded.SignatureMap) else ())
+            for variable in getattr(signature, "variables", ())
+        }
+
+        def fetch(variable: Variable, key: str) -> tuple[Any, Callable[[], Any] | None]:
+            source = functools.partial(reader.read, key) if is_local else None
+            if source is None or id(variable) in needed:
+                return reader.read(key), source
+            reader.verify(key)
+            return None, source
+
+        restoration = Restoration(reader, fetch)
+        restoration.start(root)
+        lacking = [
+            v.name
+            for v in self._objects.values()
+            if isinstance(v, Variable) and id(v) not in restoration.restored
+        ]
+        if lacking and not options.allow_partial_checkpoint:
+            raise errors.NotFoundError(
+                f"The checkpoint {prefix} has no value for {len(lacking)} variables, such as {lacking[0]}."
+            )
+
+
+def _trace_names(node: Any) -> list[str]:
+    return [
+        *node.function.concrete_functions,
+        *filter(None, [node.bare_concrete_function.concrete_function_name]),
+    ]
+
+
+_MAKERS: dict[str | None, Callable[[_Loader, Any, str], Any]] = {
+    "user_object": _Loader._make_user_object,
+    "variable": _Loader._make_variable,
+    "asset": _Loader._make_asset,
+    "constant": _Loader._make_constant,
+    "resource": lambda loader, node, name: loaded.LoadedResource(),
+    "function": _Loader._make_function,
+    "bare_concrete_function": _Loader._make_bare_function,
+}
