@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy import asarray
 
+from tensorlet.core import hooks
 from tensorlet.core.arrays import QUIET
 from tensorlet.core.binding import KERNEL_ERRORS, Bound
 from tensorlet.core.tensor import EagerTensor, Tensor
@@ -74,9 +75,11 @@ def executing_eagerly() -> bool:
 
 def dispatch(bound: Bound, inputs: Sequence[Any], name: str | None = None) -> list[Any]:
     """Applies an op to flat tensors of the right dtypes, and returns its flat outputs."""
-    handler = state.handler
+    handler, recorders = state.handler, state.recorders
+    if recorders and bound.functions:
+        return hooks.dispatch_recorded(bound, inputs, name)
     outputs = execute(bound, inputs, name) if handler is None else handler.execute(bound, inputs, name)
-    for recorder in state.recorders:
+    for recorder in recorders:
         recorder.record(bound, inputs, outputs)
     return outputs
 

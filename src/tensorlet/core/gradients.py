@@ -25,6 +25,9 @@ from tensorlet.core.specs import IndexedSlices
 if TYPE_CHECKING:
     from tensorlet.core.binding import Bound
 
+#: The key, in a bound op's cache, of the function that replaces the op's own gradient.
+SAVED_GRADIENT = "saved_gradient"
+
 
 class GradientRule(NamedTuple):
     inputs: tuple[str, ...]

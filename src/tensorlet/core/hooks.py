@@ -8,6 +8,7 @@ _PROVIDERS = {
     "node_to_proto": "tensorlet.graph.exporting",
     "graph_to_proto": "tensorlet.graph.exporting",
     "run_function": "tensorlet.runtime.executable",
+    "dispatch_recorded": "tensorlet.transforms.function_gradients",
     "run_in_session": "tensorlet.runtime.session",
 }
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from tensorlet.core import errors, registry
+from tensorlet.core.gradients import SAVED_GRADIENT
 from tensorlet.formats import protos, tensors
 from tensorlet.graph import attributes
 from tensorlet.graph.function import Function
 from tensorlet.graph.importing import GRAPH_VERSION
 from tensorlet.graph.ir import Graph, Node, Output
 from tensorlet.graph.library import OUTPUT_LABELS, LoadedFunction
-from tensorlet.graph.node_reading import SAVED_GRADIENT
 
 # The first version that reads function libraries in today's form.
 _OLDEST_READER_OF_FUNCTIONS = 12

@@ -201,7 +201,7 @@ def _infer_upstream(last: Node) -> None:
             output._known = output._known or fact
 
 
-class _Outputs(list[Output]):
+class NodeOutputs(list[Output]):
     """The outputs of a node, which lead back to it even when there are none."""
 
     node: Node
@@ -228,6 +228,8 @@ class Graph(Handler):
         self._prefix = ""
         self._name_counts: dict[str, int] = {}
         self._control_inputs: list[Node] = []
+        #: The extra attributes that name another gradient, for new nodes of each op.
+        self._gradient_overrides: dict[str, dict[str, Any]] = {}
 
     def as_default(self) -> AbstractContextManager[Graph]:
         @contextmanager
@@ -276,6 +278,24 @@ class Graph(Handler):
             yield
         finally:
             self._control_inputs = before
+
+    @contextmanager
+    def gradient_override_map(self, op_type_map: dict[str, str]) -> Iterator[None]:
+        """Gives new nodes of each op in the keys the gradient that is registered under the value."""
+        from tensorlet.formats import protos
+
+        if not isinstance(op_type_map, dict) or not all(
+            isinstance(name, str) for pair in op_type_map.items() for name in pair
+        ):
+            raise TypeError("`op_type_map` must be a dictionary from strings to strings.")
+        before = self._gradient_overrides
+        self._gradient_overrides = before | {
+            op: {"_gradient_op_type": protos.AttrValue(s=name.encode())} for op, name in op_type_map.items()
+        }
+        try:
+            yield
+        finally:
+            self._gradient_overrides = before
 
     def add_node(
         self,
@@ -344,8 +364,9 @@ class Graph(Handler):
         name = name[:-1] if name and name.endswith("/") else self.unique_name(name or bound.op.name)
         node = self.add_node(name, bound, own, control_inputs=self._control_inputs)
         node.device = self.current_device
+        node.extra_attrs.update(self._gradient_overrides.get(node.type, ()))
         for output, fact in zip(node.outputs, found):
             output._known = fact
-        outputs = _Outputs(node.outputs)
+        outputs = NodeOutputs(node.outputs)
         outputs.node = node
         return outputs

@@ -9,6 +9,7 @@ from tensorlet.core import errors, registry
 from tensorlet.core.binding import Bound
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
+from tensorlet.core.gradients import SAVED_GRADIENT
 from tensorlet.core.sites import Rights
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.formats import protos, tensors
@@ -18,8 +19,6 @@ from tensorlet.graph.ir import Graph, Node, Output
 if TYPE_CHECKING:
     from tensorlet.graph.library import Library
 
-#: The key, in a `Bound`'s cache, of the function that a saved custom gradient put in place of the op's own.
-SAVED_GRADIENT = "saved_gradient"
 #: The most outputs that a node may have.
 MAX_OUTPUTS = 1 << 16
 #: The most that the constants of one file may expand to, in all.

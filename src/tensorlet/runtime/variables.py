@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -45,6 +46,7 @@ class _Creators(threading.local):
 
 
 _creators = _Creators()
+_serials = itertools.count()
 #: By the id of the state, which its variable keeps alive.
 _variables: weakref.WeakValueDictionary[int, Variable] = weakref.WeakValueDictionary()
 
@@ -160,6 +162,7 @@ class Variable(Operators, metaclass=_VariableType):
         self.aggregation = VariableAggregation(getattr(aggregation, "value", aggregation) or 0)
         on_read = self.synchronization is VariableSynchronization.ON_READ
         self.trainable = not on_read if trainable is None else trainable
+        self._serial = next(_serials)
         self._read = registry.lookup("ReadVariableOp").bind({"dtype": dtype})
 
     def _own(self, held: VariableState, name: str | None, options: Any) -> None:
@@ -480,7 +483,7 @@ class Variable(Operators, metaclass=_VariableType):
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = (self.trainable, self.constraint, self.synchronization, self.aggregation)
-        own = {"state", "handle", "_read", "_whole", "_update"}
+        own = {"state", "handle", "_read", "_serial", "_whole", "_update"}
         extra = {key: value for key, value in vars(self).items() if key not in own}
         with using(recorders=()):
             return _rebuild, (type(self), self._eager_value(), self._shape, self.name, options), extra

@@ -9,6 +9,7 @@ from . import linalg as linalg
 from . import math as math
 from . import nest as nest
 from . import nn as nn
+from . import optimizers as optimizers
 from . import saved_model as saved_model
 from . import sparse as sparse
 from . import test as test
@@ -189,16 +190,16 @@ from tensorlet.runtime.variables import VariableAggregation as VariableAggregati
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.runtime.variables import variable_creator_scope as variable_creator_scope
 from tensorlet.saving.module import Module as Module
-from tensorlet.transforms.backprop import UnconnectedGradients as UnconnectedGradients
-from tensorlet.transforms.custom_gradients import custom_gradient as custom_gradient
-from tensorlet.transforms.custom_gradients import grad_pass_through as grad_pass_through
-from tensorlet.transforms.custom_gradients import recompute_grad as recompute_grad
-from tensorlet.transforms.graph_gradients import AggregationMethod as AggregationMethod
-from tensorlet.transforms.graph_gradients import gradients as gradients
-from tensorlet.transforms.graph_gradients import hessians as hessians
-from tensorlet.transforms.pullbacks import RegisterGradient as RegisterGradient
-from tensorlet.transforms.pullbacks import no_gradient as no_gradient
-from tensorlet.transforms.tape import GradientTape as GradientTape
+from tensorlet.transforms.gradients.backprop import UnconnectedGradients as UnconnectedGradients
+from tensorlet.transforms.gradients.custom_gradients import custom_gradient as custom_gradient
+from tensorlet.transforms.gradients.custom_gradients import grad_pass_through as grad_pass_through
+from tensorlet.transforms.gradients.custom_gradients import recompute_grad as recompute_grad
+from tensorlet.transforms.gradients.graph_gradients import AggregationMethod as AggregationMethod
+from tensorlet.transforms.gradients.graph_gradients import gradients as gradients
+from tensorlet.transforms.gradients.graph_gradients import hessians as hessians
+from tensorlet.transforms.gradients.pullbacks import RegisterGradient as RegisterGradient
+from tensorlet.transforms.gradients.pullbacks import no_gradient as no_gradient
+from tensorlet.transforms.gradients.tape import GradientTape as GradientTape
 from tensorlet.transforms.tracing.polymorphic import function as function
 
 space_to_batch = _space_to_batch

@@ -1,2 +1,2 @@
-from tensorlet.transforms.forward_mode import ForwardAccumulator as ForwardAccumulator
-from tensorlet.transforms.tape import GradientTape as GradientTape
+from tensorlet.transforms.gradients.forward_mode import ForwardAccumulator as ForwardAccumulator
+from tensorlet.transforms.gradients.tape import GradientTape as GradientTape

@@ -1,1 +1,1 @@
-from tensorlet.transforms.finite_differences import compute_gradient as compute_gradient
+from tensorlet.transforms.gradients.finite_differences import compute_gradient as compute_gradient

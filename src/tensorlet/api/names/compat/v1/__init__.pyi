@@ -266,18 +266,18 @@ from tensorlet.ops.sparse_tensor import SparseTensorValue as SparseTensorValue
 from tensorlet.runtime.variables import Variable as Variable
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.saving.module import Module as Module
-from tensorlet.transforms.backprop import UnconnectedGradients as UnconnectedGradients
-from tensorlet.transforms.custom_gradients import custom_gradient as custom_gradient
-from tensorlet.transforms.custom_gradients import grad_pass_through as grad_pass_through
-from tensorlet.transforms.custom_gradients import recompute_grad as recompute_grad
-from tensorlet.transforms.graph_gradients import AggregationMethod as AggregationMethod
-from tensorlet.transforms.graph_gradients import legacy_gradients as _gradients
-from tensorlet.transforms.graph_gradients import legacy_hessians as _hessians
-from tensorlet.transforms.pullbacks import no_gradient as _NoGradient
-from tensorlet.transforms.pullbacks import no_gradient as _NotDifferentiable
-from tensorlet.transforms.pullbacks import RegisterGradient as RegisterGradient
-from tensorlet.transforms.pullbacks import no_gradient as no_gradient
-from tensorlet.transforms.tape import GradientTape as GradientTape
+from tensorlet.transforms.gradients.backprop import UnconnectedGradients as UnconnectedGradients
+from tensorlet.transforms.gradients.custom_gradients import custom_gradient as custom_gradient
+from tensorlet.transforms.gradients.custom_gradients import grad_pass_through as grad_pass_through
+from tensorlet.transforms.gradients.custom_gradients import recompute_grad as recompute_grad
+from tensorlet.transforms.gradients.graph_gradients import AggregationMethod as AggregationMethod
+from tensorlet.transforms.gradients.graph_gradients import legacy_gradients as _gradients
+from tensorlet.transforms.gradients.graph_gradients import legacy_hessians as _hessians
+from tensorlet.transforms.gradients.pullbacks import no_gradient as _NoGradient
+from tensorlet.transforms.gradients.pullbacks import no_gradient as _NotDifferentiable
+from tensorlet.transforms.gradients.pullbacks import RegisterGradient as RegisterGradient
+from tensorlet.transforms.gradients.pullbacks import no_gradient as no_gradient
+from tensorlet.transforms.gradients.tape import GradientTape as GradientTape
 from tensorlet.transforms.tracing.polymorphic import function as function
 
 batch_to_space_nd = _batch_to_space_nd

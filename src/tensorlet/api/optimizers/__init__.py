@@ -1,0 +1,1 @@
+"""`tf.optimizers`: Keras's optimizers, without Keras."""

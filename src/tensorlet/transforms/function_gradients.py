@@ -1,0 +1,160 @@
+"""Gradients of the ops that run functions.
+
+A function may be random or change state, so it never runs twice. When a recorder follows an input of such an
+op, dispatch comes here, and the op is swapped for one that also returns what its gradient needs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorlet.core import errors, registry
+from tensorlet.core.binding import Bound
+from tensorlet.core.definition import op
+from tensorlet.core.dispatch import dispatch, executing_eagerly, state, using
+from tensorlet.core.dtypes import DType
+from tensorlet.core.facts import Fact
+from tensorlet.core.registry import raw
+from tensorlet.core.sites import Site
+from tensorlet.graph.function import Function, FunctionGraph, FunctionName
+from tensorlet.runtime.functional_ops import is_true
+from tensorlet.runtime.variables import note_access, variable_of
+from tensorlet.transforms.gradients.backprop import Recording, settle_unconnected
+from tensorlet.transforms.gradients.control_flow_gradients import Rewrite, rewrite_choice, rewrite_loop
+from tensorlet.transforms.gradients.differentiated import Differentiated, argument_fact, gradient_fact
+from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, Mask, Pullback, dense, filled
+from tensorlet.transforms.gradients.replay import inlinable, replay
+
+
+def _rewrite_call(bound: Bound, inputs: Sequence[Any], wanted: Mask) -> Rewrite:
+    function = bound.attrs["f"]
+    if function.gradient is None:
+        split = Differentiated.of(function, list(map(argument_fact, inputs)), wanted)
+        return Rewrite(
+            split.forward._call, list(inputs), split.followed, lambda outputs: split.pullback(inputs, outputs)
+        )
+
+    def pullback(outputs: Sequence[Any]) -> Pullback:
+        return Pullback(
+            lambda grads, _: function.gradient(*inputs, *filled(grads, outputs)), [*inputs, *outputs]
+        )
+
+    return Rewrite(bound, list(inputs), [True] * len(bound.output_dtypes), pullback)
+
+
+def _rewrite_symbolic_gradient(bound: Bound, inputs: Sequence[Any], wanted: Mask) -> Rewrite:
+    function = _gradient_function(bound.attrs["f"], bound.input_dtypes, bound.output_dtypes)
+    return _rewrite_call(function._call, inputs, wanted)
+
+
+_REWRITES = {
+    "PartitionedCall": _rewrite_call,
+    "If": rewrite_choice,
+    "Case": rewrite_choice,
+    "While": rewrite_loop,
+    "SymbolicGradient": _rewrite_symbolic_gradient,
+}
+
+
+def _family(bound: Bound) -> str:
+    return bound.op.name.removeprefix("Stateful").removeprefix("Stateless")
+
+
+def rewrite(bound: Bound, inputs: Sequence[Any], wanted: Mask) -> Rewrite | None:
+    """None unless the op is a call, a conditional or a loop."""
+    rule = _REWRITES.get(_family(bound))
+    known = rule is _rewrite_symbolic_gradient or all(isinstance(f, Function) for f in bound.functions)
+    with using(recorders=()):
+        return rule(bound, inputs, wanted) if rule and known else None
+
+
+def _unroll(bound: Bound, inputs: Sequence[Any]) -> list[Any]:
+    """Runs a conditional or a loop in Python, as calls."""
+    functions = bound.functions
+    if _family(bound) == "While":
+        values = list(map(raw.Identity, inputs))
+        while is_true(functions[0](*values)[0].__array__()):
+            values = functions[1](*values)
+        return values
+    index = int(inputs[0]) if _family(bound) == "Case" else int(not is_true(inputs[0].__array__()))
+    return functions[index if 0 <= index < len(functions) else -1](*inputs[1:])
+
+
+def dispatch_recorded(bound: Bound, inputs: Sequence[Any], name: str | None) -> list[Any]:
+    """Dispatches an op that has functions, while there are recorders."""
+    for variable in map(variable_of, inputs):
+        if variable is not None:
+            note_access(variable)
+    recorders = state.recorders
+    followers = [recorder for recorder in recorders if hasattr(recorder, "follows")]
+    wanted = tuple([any(recorder.follows(tensor) for recorder in followers) for tensor in inputs])
+    swapped = None
+    if True in wanted and any(dtype.kind in DIFFERENTIABLE for dtype in bound.output_dtypes):
+        if executing_eagerly() and _family(bound) in ("If", "Case", "While"):
+            return _unroll(bound, inputs)
+        if isinstance(state.handler, FunctionGraph) and (function := inlinable(bound)):
+            with state.handler.name_scope(name or "call"):
+                return list(map(raw.Identity, replay(function, inputs)))
+        swapped = rewrite(bound, inputs, wanted)
+    with using(recorders=()):
+        outputs = dispatch(swapped.bound, swapped.inputs, name) if swapped else dispatch(bound, inputs, name)
+    if swapped is None:
+        for recorder in recorders:
+            recorder.record(bound, inputs, outputs)
+        return outputs
+    pullback = swapped.pullback(outputs)
+    followed = [output if follow else None for output, follow in zip(outputs, swapped.followed)]
+    for recorder in followers:
+        recorder.record_pullback(pullback, inputs, followed)
+    return outputs[: len(bound.output_dtypes)]
+
+
+def _as_function(name: FunctionName, input_dtypes: Sequence[DType]) -> Function:
+    """A function that is one op."""
+    from tensorlet.graph.attributes import declared_from_proto, function_name
+
+    definition = registry.lookup(name.name)
+    declared = definition.signature.attrs
+    attrs = {k: declared_from_proto(v, declared[k], function_name) for k, v in name.attrs if k in declared}
+    graph = FunctionGraph(name.name)
+    with graph.as_default():
+        outputs = dispatch(Bound(definition, attrs), [graph.add_input(Fact(dtype)) for dtype in input_dtypes])
+    return graph.finish(outputs)
+
+
+def _gradient_function(
+    function: Any, input_dtypes: Sequence[DType], output_dtypes: Sequence[DType]
+) -> Function:
+    """From a function's inputs and the gradients of its outputs to the gradients of its inputs."""
+    count = len(output_dtypes)
+    with using(handler=None, recorders=()):
+        if not isinstance(function, Function):
+            function = _as_function(function, input_dtypes[:count])
+        if len(function.inputs) != count or len(input_dtypes) != count + len(function.outputs):
+            raise errors.InvalidArgumentError(
+                f"The gradient of {function.name} takes its inputs and one gradient for each of its outputs"
+            )
+        if function.gradient is not None:
+            return function.gradient
+        if _gradient_function not in function.cache:
+            graph = FunctionGraph(f"gradient_{function.name}")
+            inputs = [graph.add_input(tensor._fact.without_value()) for tensor in function.inputs]
+            seeds = [graph.add_input(Fact(dtype)) for dtype in input_dtypes[count:]]
+            recording = Recording(tensor for tensor in inputs if tensor.dtype.kind in DIFFERENTIABLE)
+            with using(handler=graph, recorders=(recording,)):
+                outputs = replay(function, inputs)
+            with graph.as_default():
+                grads = settle_unconnected(recording.gradients(outputs, seeds, inputs), inputs, "zero")
+                function.cache[_gradient_function] = graph.finish(list(map(dense, grads)))
+        return function.cache[_gradient_function]
+
+
+@op(
+    "SymbolicGradient(input: Tin; Tin: [type] >= 1, Tout: [type] >= 1, f: func) -> output: Tout",
+    shape=lambda inputs, *, Tout: [gradient_fact(fact).shape for fact in inputs[: len(Tout)]],
+)
+def symbolic_gradient(inputs: list[Any], *, f: Any, Tin: Any, Tout: Any, site: Site) -> list[Any]:
+    if "gradient" not in site.state:
+        site.state["gradient"] = _gradient_function(f, Tin, Tout)
+    return site.call(site.state["gradient"], inputs)

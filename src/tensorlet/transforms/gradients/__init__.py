@@ -1,0 +1,1 @@
+"""Reverse and forward mode, over eager ops and graphs."""

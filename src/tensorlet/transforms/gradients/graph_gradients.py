@@ -1,0 +1,178 @@
+"""`tf.gradients`: differentiates nodes that are already in a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorlet.core import facts
+from tensorlet.core.conversion import convert_to_tensor
+from tensorlet.core.dispatch import executing_eagerly, state
+from tensorlet.core.gradients import Like
+from tensorlet.core.registry import raw
+from tensorlet.graph.ir import Graph, Node, NodeOutputs, Output
+from tensorlet.transforms.function_gradients import rewrite
+from tensorlet.transforms.gradients.backprop import (
+    Recording,
+    UnconnectedGradients,
+    seed_for,
+    settle_unconnected,
+)
+from tensorlet.transforms.gradients.control_flow_gradients import Rewrite, stack_rows
+from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, dense
+from tensorlet.transforms.gradients.tape import one_hot, tracked_tensor
+
+
+class AggregationMethod:
+    """How the contributions to one gradient are summed. All give the same result."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _upstream(targets: Sequence[Output]) -> list[Node]:
+    """The nodes whose values the targets depend on, each after those that it reads."""
+    order, seen = [], set()
+    stack = [(target.op, False) for target in targets]
+    while stack:
+        node, leaving = stack.pop()
+        if leaving:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack += [(node, True), *((source.op, False) for source in node.inputs)]
+    return order
+
+
+def _swap(node: Node, swapped: Rewrite) -> None:
+    """Turns a node into one with more outputs. Its readers notice nothing."""
+    bound = swapped.bound
+    node.type, node.attrs, node._bound = bound.op.name, bound.attrs, bound
+    node.inputs = list(map(node.graph.adopt, swapped.inputs))
+    found = facts.infer(bound, [source._fact for source in node.inputs])
+    for index in range(len(node.outputs), len(found)):
+        node.outputs.append(Output(node, index, bound.output_dtypes[index]))
+        node.outputs[-1]._known = found[index]
+
+
+def _record(
+    graph: Graph, targets: Sequence[Output], sources: Sequence[Any], stops: Sequence[Any]
+) -> Recording:
+    recording = Recording(source for source in sources if source.dtype.kind in DIFFERENTIABLE)
+    stopped = {stop.op for stop in stops}
+    for node in _upstream(targets):
+        inputs = list(node.inputs)
+        wanted = tuple(map(recording.follows, inputs))
+        if node in stopped or not any(wanted):
+            continue
+        if node.type in ("Enter", "RefEnter"):
+            raise LookupError(
+                f"Cannot differentiate the Enter/Exit loop of '{node.name}'. Use tf.while_loop."
+            )
+        with graph.control_dependencies(None):
+            if swapped := rewrite(node.bound, inputs, wanted):
+                _swap(node, swapped)
+        if swapped:
+            followed = [output if follow else None for output, follow in zip(node.outputs, swapped.followed)]
+            recording.record_pullback(swapped.pullback(list(node.outputs)), inputs, followed)
+        else:
+            outputs = NodeOutputs(node.outputs)
+            outputs.node = node
+            recording.record(node.bound, inputs, outputs)
+    return recording
+
+
+def _graph_of(ys: Sequence[Any], caller: str) -> Graph:
+    if not executing_eagerly():
+        return state.handler  # type: ignore[return-value]
+    for y in ys:
+        if isinstance(y, Output) and not y.graph.building_function:
+            return y.graph
+    raise RuntimeError(f"{caller} is not supported when eager execution is enabled. Use tf.GradientTape.")
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """Adds nodes for the gradient of the sum of `ys` with respect to each of `xs`."""
+    ys, policy = _listed(ys), UnconnectedGradients(unconnected_gradients)
+    graph = _graph_of(ys, "tf.gradients")
+    given = [None] * len(ys) if grad_ys is None else _listed(grad_ys)
+    if len(given) != len(ys):
+        raise ValueError(f"There are {len(ys)} ys, but {len(given)} grad_ys.")
+    with graph.as_default(), graph.name_scope(name):
+        targets = [graph.adopt(convert_to_tensor(y)) for y in ys]
+        if any(seed is None and target.dtype.is_complex for target, seed in zip(targets, given)):
+            raise TypeError("The gradient of a complex tensor needs `grad_ys`.")
+        sources = [graph.adopt(tracked_tensor(x)) for x in _listed(xs)]
+        stops = [] if stop_gradients is None else map(tracked_tensor, _listed(stop_gradients))
+        recording = _record(graph, targets, sources, list(map(graph.adopt, stops)))
+        seeds = [
+            seed_for(y, seed) if y.dtype.kind in DIFFERENTIABLE else None for y, seed in zip(targets, given)
+        ]
+        return settle_unconnected(recording.gradients(targets, seeds, sources), sources, policy)
+
+
+def hessians(
+    ys: Any, xs: Any, gate_gradients: bool = False, aggregation_method: Any = None, name: str = "hessians"
+) -> list[Any]:
+    """Adds nodes for the second derivatives of the sum of `ys` by each of `xs`: shape `x.shape + x.shape`."""
+    graph = _graph_of(_listed(ys), "tf.hessians")
+    with graph.as_default(), graph.name_scope(name):
+        slopes = gradients(ys, xs, unconnected_gradients="zero")
+        return [_hessian(graph, dense(slope), x) for slope, x in zip(slopes, _listed(xs))]
+
+
+def _hessian(graph: Graph, slope: Any, x: Any) -> Any:
+    sources = [graph.adopt(tracked_tensor(x))]
+    recording = _record(graph, [slope], sources, [])
+    count, sizes = raw.Size(slope), Like(slope).sizes()
+
+    def row(index: Any) -> list[Any]:
+        grads = recording.gradients(
+            [slope], [raw.Reshape(one_hot(index, count, slope.dtype), sizes)], sources
+        )
+        return list(map(dense, settle_unconnected(grads, sources, "zero")))
+
+    return raw.Reshape(stack_rows(row, count)[0], raw.ConcatV2([raw.Shape(slope)] * 2, 0))
+
+
+def legacy_gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """`tf.gradients`, with TF1's arguments."""
+    return gradients(
+        ys, xs, grad_ys, name, gate_gradients, aggregation_method, stop_gradients, unconnected_gradients
+    )
+
+
+def legacy_hessians(
+    ys: Any,
+    xs: Any,
+    name: str = "hessians",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+) -> list[Any]:
+    """`tf.hessians`, with TF1's arguments."""
+    return hessians(ys, xs, gate_gradients, aggregation_method, name)
