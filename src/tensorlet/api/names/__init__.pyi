@@ -2,15 +2,19 @@ from . import autodiff as autodiff
 from . import bitwise as bitwise
 from . import compat as compat
 from . import config as config
+from . import debugging as debugging
 from . import dtypes as dtypes
 from . import errors as errors
+from . import initializers as initializers
 from . import io as io
 from . import linalg as linalg
 from . import math as math
 from . import nest as nest
 from . import nn as nn
 from . import optimizers as optimizers
+from . import random as random
 from . import saved_model as saved_model
+from . import signal as signal
 from . import sparse as sparse
 from . import test as test
 from . import train as train
@@ -62,6 +66,15 @@ from tensorlet.api.array.movement import strided_slice as strided_slice
 from tensorlet.api.array.movement import tile as tile
 from tensorlet.api.array.movement import transpose as transpose
 from tensorlet.api.array.movement import unstack as unstack
+from tensorlet.api.array.ordering import argsort as argsort
+from tensorlet.api.array.ordering import edit_distance as edit_distance
+from tensorlet.api.array.ordering import histogram_fixed_width as histogram_fixed_width
+from tensorlet.api.array.ordering import histogram_fixed_width_bins as histogram_fixed_width_bins
+from tensorlet.api.array.ordering import searchsorted as searchsorted
+from tensorlet.api.array.ordering import sort as sort
+from tensorlet.api.array.ordering import unique as unique
+from tensorlet.api.array.ordering import unique_with_counts as unique_with_counts
+from tensorlet.api.array.ordering import unravel_index as unravel_index
 from tensorlet.api.array.selection import boolean_mask as boolean_mask
 from tensorlet.api.array.selection import dynamic_partition as dynamic_partition
 from tensorlet.api.array.selection import dynamic_stitch as dynamic_stitch
@@ -74,7 +87,14 @@ from tensorlet.api.array.selection import tensor_scatter_nd_min as tensor_scatte
 from tensorlet.api.array.selection import tensor_scatter_nd_sub as tensor_scatter_nd_sub
 from tensorlet.api.array.selection import tensor_scatter_nd_update as tensor_scatter_nd_update
 from tensorlet.api.array.selection import where as where
+from tensorlet.api.linalg.contractions import einsum as einsum
+from tensorlet.api.linalg.contractions import tensordot as tensordot
+from tensorlet.api.linalg.decompositions import eig as eig
+from tensorlet.api.linalg.decompositions import eigvals as eigvals
+from tensorlet.api.linalg.decompositions import sqrtm as _matrix_square_root
+from tensorlet.api.linalg.norms import norm as norm
 from tensorlet.api.linalg.products import matmul as matmul
+from tensorlet.api.linalg.structure import eye as eye
 from tensorlet.api.math.casts import bitcast as bitcast
 from tensorlet.api.math.casts import cast as cast
 from tensorlet.api.math.casts import complex as complex
@@ -123,6 +143,10 @@ from tensorlet.api.math.elementwise import tanh as tanh
 from tensorlet.api.math.elementwise import truediv as truediv
 from tensorlet.api.math.elementwise import truncatediv as truncatediv
 from tensorlet.api.math.elementwise import truncatemod as truncatemod
+from tensorlet.api.math.ranges import clip_by_global_norm as clip_by_global_norm
+from tensorlet.api.math.ranges import clip_by_norm as clip_by_norm
+from tensorlet.api.math.ranges import clip_by_value as clip_by_value
+from tensorlet.api.math.ranges import linspace as linspace
 from tensorlet.api.math.reductions import argmax as argmax
 from tensorlet.api.math.reductions import argmin as argmin
 from tensorlet.api.math.reductions import cumsum as cumsum
@@ -134,6 +158,11 @@ from tensorlet.api.math.reductions import reduce_mean as reduce_mean
 from tensorlet.api.math.reductions import reduce_min as reduce_min
 from tensorlet.api.math.reductions import reduce_prod as reduce_prod
 from tensorlet.api.math.reductions import reduce_sum as reduce_sum
+from tensorlet.api.random.initializers import Constant as _constant_initializer
+from tensorlet.api.random.initializers import Ones as _ones_initializer
+from tensorlet.api.random.initializers import RandomNormal as _random_normal_initializer
+from tensorlet.api.random.initializers import RandomUniform as _random_uniform_initializer
+from tensorlet.api.random.initializers import Zeros as _zeros_initializer
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.core.conversion import constant as constant
@@ -190,6 +219,17 @@ from tensorlet.runtime.variables import VariableAggregation as VariableAggregati
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.runtime.variables import variable_creator_scope as variable_creator_scope
 from tensorlet.saving.module import Module as Module
+from tensorlet.transforms.control_flow.branches import case as case
+from tensorlet.transforms.control_flow.branches import cond as cond
+from tensorlet.transforms.control_flow.branches import switch_case as switch_case
+from tensorlet.transforms.control_flow.loops import while_loop as while_loop
+from tensorlet.transforms.control_flow.mapping import foldl as foldl
+from tensorlet.transforms.control_flow.mapping import foldr as foldr
+from tensorlet.transforms.control_flow.mapping import map_fn as map_fn
+from tensorlet.transforms.control_flow.mapping import scan as scan
+from tensorlet.transforms.control_flow.mapping import vectorized_map as vectorized_map
+from tensorlet.transforms.control_flow.tensor_array import TensorArray as TensorArray
+from tensorlet.transforms.control_flow.tensor_array import TensorArraySpec as TensorArraySpec
 from tensorlet.transforms.gradients.backprop import UnconnectedGradients as UnconnectedGradients
 from tensorlet.transforms.gradients.custom_gradients import custom_gradient as custom_gradient
 from tensorlet.transforms.gradients.custom_gradients import grad_pass_through as grad_pass_through
@@ -203,4 +243,10 @@ from tensorlet.transforms.gradients.tape import GradientTape as GradientTape
 from tensorlet.transforms.tracing.polymorphic import function as function
 
 space_to_batch = _space_to_batch
+matrix_square_root = _matrix_square_root
+constant_initializer = _constant_initializer
+ones_initializer = _ones_initializer
+random_normal_initializer = _random_normal_initializer
+random_uniform_initializer = _random_uniform_initializer
+zeros_initializer = _zeros_initializer
 Operation = _Operation

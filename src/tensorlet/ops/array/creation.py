@@ -14,7 +14,14 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
-from tensorlet.ops.array.support import checked_axis, known_int, same_shape, scalar, sizes_in, vector
+from tensorlet.ops.array.support import (
+    checked_axis,
+    known_int,
+    same_shape,
+    scalar,
+    shape_in,
+    sizes_in,
+)
 
 
 def zeros(xp: Namespace, shape: Any, dtype: DType) -> Array:
@@ -81,8 +88,7 @@ def ones_like(xp: Namespace, x: Array) -> Array:
     hints=["init"],
 )
 def empty(xp: Namespace, shape: Array, *, dtype: DType) -> Array:
-    vector(shape, "shape")
-    return zeros(xp, sizes_in(shape), dtype)
+    return zeros(xp, shape_in(shape), dtype)
 
 
 def _range_length(start: Array, limit: Array, delta: Array) -> int:

@@ -23,8 +23,8 @@ from tensorlet.ops.array.support import (
     known_int,
     listed,
     same_shape,
+    shape_in,
     single,
-    sizes_in,
     unknown_sizes,
     vector,
 )
@@ -198,8 +198,7 @@ def _broadcast_into(shape: Shape, target: Shape) -> Shape:
     moves=["input"],
 )
 def broadcast_to(xp: Namespace, x: Array, shape: Array) -> Array:
-    vector(shape, "shape")
-    return xp.broadcast_to(x, _broadcast_into(x.shape, tuple(sizes_in(shape))))
+    return xp.broadcast_to(x, _broadcast_into(x.shape, tuple(shape_in(shape))))
 
 
 broadcast_to.gradient("input")(lambda grad, input_like: unbroadcast(grad, input_like))

@@ -18,7 +18,7 @@ from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
 from tensorlet.ops.array.creation import zeros
 from tensorlet.ops.array.gathering import check_indices, flat_rows
-from tensorlet.ops.array.support import after, dense, joined, same_shape, sizes_in, sizes_of, vector
+from tensorlet.ops.array.support import after, dense, joined, same_shape, shape_in, sizes_of
 
 #: How an update is combined with what is there. "update" replaces it, and the last of several wins.
 UFUNCS = {
@@ -123,8 +123,7 @@ _POLICY = "bad_indices_policy: str = ''"
 def scatter_nd_op(
     xp: Namespace, indices: Array, updates: Array, shape: Array, *, T: DType, bad_indices_policy: str
 ) -> Array:
-    vector(shape, "shape")
-    return scatter_nd(xp, "add", zeros(xp, sizes_in(shape), T), indices, updates, bad_indices_policy)
+    return scatter_nd(xp, "add", zeros(xp, shape_in(shape), T), indices, updates, bad_indices_policy)
 
 
 @scatter_nd_op.shape

@@ -17,7 +17,7 @@ from tensorlet.core.gradients import Like
 from tensorlet.core.indexing import MASKS
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Dim, Shape
-from tensorlet.ops.array.support import along, cast, same_shape, sizes_in, vector
+from tensorlet.ops.array.support import along, cast, same_shape, shape_in
 from tensorlet.ops.broadcasting import unbroadcast
 
 #: The mask attributes, as every op of the StridedSlice family declares them.
@@ -210,8 +210,7 @@ def strided_slice_grad(
     begin_mask: int, end_mask: int, ellipsis_mask: int, new_axis_mask: int, shrink_axis_mask: int,
 ) -> Array:  # fmt: skip
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    vector(shape, "shape")
-    sizes, index = sizes_in(shape), strided_index(begin, end, strides, masks)
+    sizes, index = shape_in(shape), strided_index(begin, end, strides, masks)
     if (expected := _indexed_shape(tuple(sizes), index)) != tuple(dy.shape):
         raise ValueError(f"shape of dy was {list(dy.shape)} instead of {list(expected)}")
     if not isinstance(dy, np.ndarray):

@@ -57,6 +57,12 @@ def sizes_in(array: Array, name: str = "shape") -> list[int]:
     return sizes
 
 
+def shape_in(array: Array) -> list[int]:
+    """`sizes_in` for an input that must be a vector."""
+    vector(array, "shape")
+    return sizes_in(array)
+
+
 def known_int(fact: Fact) -> int | None:
     return None if fact.value is None else single(fact.value, "The input")
 

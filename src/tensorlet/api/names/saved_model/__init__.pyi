@@ -1,4 +1,5 @@
 from . import experimental as experimental
+from tensorlet.saving.exporting import save as save
 from tensorlet.saving.layout import ASSETS_DIRECTORY as ASSETS_DIRECTORY
 from tensorlet.saving.layout import ASSETS_KEY as ASSETS_KEY
 from tensorlet.saving.layout import CLASSIFY_INPUTS as CLASSIFY_INPUTS

@@ -6,6 +6,7 @@ from . import debugging as debugging
 from . import dtypes as dtypes
 from . import errors as errors
 from . import gfile as gfile
+from . import initializers as initializers
 from . import io as io
 from . import linalg as linalg
 from . import manip as manip
@@ -14,8 +15,11 @@ from . import nest as nest
 from . import nn as nn
 from . import python_io as python_io
 from . import ragged as ragged
+from . import random as random
 from . import saved_model as saved_model
+from . import signal as signal
 from . import sparse as sparse
+from . import spectral as spectral
 from . import train as train
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.api.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape
@@ -76,6 +80,20 @@ from tensorlet.api.array.movement import stack as stack
 from tensorlet.api.array.movement import strided_slice as strided_slice
 from tensorlet.api.array.movement import tile as tile
 from tensorlet.api.array.movement import unstack as unstack
+from tensorlet.api.array.ordering import argsort as argsort
+from tensorlet.api.array.ordering import legacy_bincount as _bincount
+from tensorlet.api.array.ordering import check_numerics as check_numerics
+from tensorlet.api.array.ordering import legacy_confusion_matrix as _confusion_matrix
+from tensorlet.api.array.ordering import edit_distance as edit_distance
+from tensorlet.api.array.ordering import histogram_fixed_width as histogram_fixed_width
+from tensorlet.api.array.ordering import histogram_fixed_width_bins as histogram_fixed_width_bins
+from tensorlet.api.array.ordering import invert_permutation as invert_permutation
+from tensorlet.api.array.ordering import searchsorted as searchsorted
+from tensorlet.api.array.ordering import setdiff1d as setdiff1d
+from tensorlet.api.array.ordering import sort as sort
+from tensorlet.api.array.ordering import unique as unique
+from tensorlet.api.array.ordering import unique_with_counts as unique_with_counts
+from tensorlet.api.array.ordering import unravel_index as unravel_index
 from tensorlet.api.array.selection import dynamic_partition as dynamic_partition
 from tensorlet.api.array.selection import dynamic_stitch as dynamic_stitch
 from tensorlet.api.array.selection import scatter_nd as scatter_nd
@@ -104,9 +122,33 @@ from tensorlet.api.files import parse_tensor as parse_tensor
 from tensorlet.api.files import read_file as read_file
 from tensorlet.api.files import serialize_tensor as serialize_tensor
 from tensorlet.api.files import write_file as write_file
+from tensorlet.api.linalg.contractions import einsum as einsum
+from tensorlet.api.linalg.contractions import tensordot as tensordot
+from tensorlet.api.linalg.decompositions import cholesky as cholesky
+from tensorlet.api.linalg.decompositions import det as _matrix_determinant
+from tensorlet.api.linalg.decompositions import sqrtm as _matrix_square_root
+from tensorlet.api.linalg.decompositions import qr as qr
+from tensorlet.api.linalg.decompositions import eigh as _self_adjoint_eig
+from tensorlet.api.linalg.decompositions import eigvalsh as _self_adjoint_eigvals
+from tensorlet.api.linalg.decompositions import svd as svd
+from tensorlet.api.linalg.norms import legacy_norm as _norm
 from tensorlet.api.linalg.products import cross as cross
 from tensorlet.api.linalg.products import matmul as matmul
 from tensorlet.api.linalg.products import sparse_matmul as sparse_matmul
+from tensorlet.api.linalg.solves import cholesky_solve as cholesky_solve
+from tensorlet.api.linalg.solves import inv as _matrix_inverse
+from tensorlet.api.linalg.solves import solve as _matrix_solve
+from tensorlet.api.linalg.solves import lstsq as _matrix_solve_ls
+from tensorlet.api.linalg.solves import triangular_solve as _matrix_triangular_solve
+from tensorlet.api.linalg.structure import tensor_diag as _diag
+from tensorlet.api.linalg.structure import tensor_diag_part as _diag_part
+from tensorlet.api.linalg.structure import eye as eye
+from tensorlet.api.linalg.structure import band_part as _matrix_band_part
+from tensorlet.api.linalg.structure import diag as _matrix_diag
+from tensorlet.api.linalg.structure import diag_part as _matrix_diag_part
+from tensorlet.api.linalg.structure import set_diag as _matrix_set_diag
+from tensorlet.api.linalg.structure import matrix_transpose as matrix_transpose
+from tensorlet.api.linalg.structure import trace as trace
 from tensorlet.api.math.casts import angle as angle
 from tensorlet.api.math.casts import bitcast as bitcast
 from tensorlet.api.math.casts import cast as cast
@@ -187,6 +229,13 @@ from tensorlet.api.math.elementwise import tanh as tanh
 from tensorlet.api.math.elementwise import truediv as truediv
 from tensorlet.api.math.elementwise import truncatediv as truncatediv
 from tensorlet.api.math.elementwise import truncatemod as truncatemod
+from tensorlet.api.math.ranges import clip_by_average_norm as clip_by_average_norm
+from tensorlet.api.math.ranges import clip_by_global_norm as clip_by_global_norm
+from tensorlet.api.math.ranges import clip_by_norm as clip_by_norm
+from tensorlet.api.math.ranges import clip_by_value as clip_by_value
+from tensorlet.api.math.ranges import global_norm as global_norm
+from tensorlet.api.math.ranges import linspace as _lin_space
+from tensorlet.api.math.ranges import linspace as linspace
 from tensorlet.api.math.reductions import arg_max as arg_max
 from tensorlet.api.math.reductions import arg_min as arg_min
 from tensorlet.api.math.reductions import legacy_argmax as _argmax
@@ -203,6 +252,38 @@ from tensorlet.api.math.reductions import legacy_reduce_mean as _reduce_mean
 from tensorlet.api.math.reductions import legacy_reduce_min as _reduce_min
 from tensorlet.api.math.reductions import legacy_reduce_prod as _reduce_prod
 from tensorlet.api.math.reductions import legacy_reduce_sum as _reduce_sum
+from tensorlet.api.math.special import betainc as betainc
+from tensorlet.api.math.special import digamma as digamma
+from tensorlet.api.math.special import igamma as igamma
+from tensorlet.api.math.special import igammac as igammac
+from tensorlet.api.math.special import lbeta as lbeta
+from tensorlet.api.math.special import lgamma as lgamma
+from tensorlet.api.math.special import polygamma as polygamma
+from tensorlet.api.math.special import zeta as zeta
+from tensorlet.api.random.draws import multinomial as multinomial
+from tensorlet.api.random.draws import gamma as _random_gamma
+from tensorlet.api.random.draws import normal as _random_normal
+from tensorlet.api.random.draws import legacy_poisson as _random_poisson
+from tensorlet.api.random.draws import shuffle as _random_shuffle
+from tensorlet.api.random.draws import uniform as _random_uniform
+from tensorlet.api.random.draws import truncated_normal as truncated_normal
+from tensorlet.api.random.legacy_initializers import Constant as _constant_initializer
+from tensorlet.api.random.legacy_initializers import GlorotNormal as _glorot_normal_initializer
+from tensorlet.api.random.legacy_initializers import GlorotUniform as _glorot_uniform_initializer
+from tensorlet.api.random.legacy_initializers import Ones as _ones_initializer
+from tensorlet.api.random.legacy_initializers import Orthogonal as _orthogonal_initializer
+from tensorlet.api.random.legacy_initializers import RandomNormal as _random_normal_initializer
+from tensorlet.api.random.legacy_initializers import RandomUniform as _random_uniform_initializer
+from tensorlet.api.random.legacy_initializers import TruncatedNormal as _truncated_normal_initializer
+from tensorlet.api.random.legacy_initializers import UniformUnitScaling as _uniform_unit_scaling_initializer
+from tensorlet.api.random.legacy_initializers import VarianceScaling as _variance_scaling_initializer
+from tensorlet.api.random.legacy_initializers import Zeros as _zeros_initializer
+from tensorlet.api.signal.transforms import fft as fft
+from tensorlet.api.signal.transforms import fft2d as fft2d
+from tensorlet.api.signal.transforms import fft3d as fft3d
+from tensorlet.api.signal.transforms import ifft as ifft
+from tensorlet.api.signal.transforms import ifft2d as ifft2d
+from tensorlet.api.signal.transforms import ifft3d as ifft3d
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
@@ -263,9 +344,22 @@ from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
 from tensorlet.ops.sparse_tensor import SparseTensorSpec as SparseTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensorValue as SparseTensorValue
+from tensorlet.runtime.seeds import get_seed as get_seed
+from tensorlet.runtime.seeds import set_seed as _set_random_seed
 from tensorlet.runtime.variables import Variable as Variable
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.saving.module import Module as Module
+from tensorlet.transforms.control_flow.branches import case as case
+from tensorlet.transforms.control_flow.branches import legacy_cond as _cond
+from tensorlet.transforms.control_flow.branches import switch_case as switch_case
+from tensorlet.transforms.control_flow.loops import legacy_while_loop as _while_loop
+from tensorlet.transforms.control_flow.mapping import foldl as foldl
+from tensorlet.transforms.control_flow.mapping import foldr as foldr
+from tensorlet.transforms.control_flow.mapping import map_fn as map_fn
+from tensorlet.transforms.control_flow.mapping import scan as scan
+from tensorlet.transforms.control_flow.mapping import vectorized_map as vectorized_map
+from tensorlet.transforms.control_flow.tensor_array import TensorArray as TensorArray
+from tensorlet.transforms.control_flow.tensor_array import TensorArraySpec as TensorArraySpec
 from tensorlet.transforms.gradients.backprop import UnconnectedGradients as UnconnectedGradients
 from tensorlet.transforms.gradients.custom_gradients import custom_gradient as custom_gradient
 from tensorlet.transforms.gradients.custom_gradients import grad_pass_through as grad_pass_through
@@ -282,13 +376,31 @@ from tensorlet.transforms.tracing.polymorphic import function as function
 
 batch_to_space_nd = _batch_to_space_nd
 reverse_v2 = _reverse_v2
+bincount = _bincount
+confusion_matrix = _confusion_matrix
 tensor_scatter_add = _tensor_scatter_add
 tensor_scatter_sub = _tensor_scatter_sub
 tensor_scatter_update = _tensor_scatter_update
 where_v2 = _where_v2
+matrix_determinant = _matrix_determinant
+matrix_square_root = _matrix_square_root
+self_adjoint_eig = _self_adjoint_eig
+self_adjoint_eigvals = _self_adjoint_eigvals
+norm = _norm
+matrix_inverse = _matrix_inverse
+matrix_solve = _matrix_solve
+matrix_solve_ls = _matrix_solve_ls
+matrix_triangular_solve = _matrix_triangular_solve
+diag = _diag
+diag_part = _diag_part
+matrix_band_part = _matrix_band_part
+matrix_diag = _matrix_diag
+matrix_diag_part = _matrix_diag_part
+matrix_set_diag = _matrix_set_diag
 div_no_nan = _div_no_nan
 floor_div = _floor_div
 mod = _mod
+lin_space = _lin_space
 argmax = _argmax
 argmin = _argmin
 reduce_all = _reduce_all
@@ -299,7 +411,26 @@ reduce_mean = _reduce_mean
 reduce_min = _reduce_min
 reduce_prod = _reduce_prod
 reduce_sum = _reduce_sum
+random_gamma = _random_gamma
+random_normal = _random_normal
+random_poisson = _random_poisson
+random_shuffle = _random_shuffle
+random_uniform = _random_uniform
+constant_initializer = _constant_initializer
+glorot_normal_initializer = _glorot_normal_initializer
+glorot_uniform_initializer = _glorot_uniform_initializer
+ones_initializer = _ones_initializer
+orthogonal_initializer = _orthogonal_initializer
+random_normal_initializer = _random_normal_initializer
+random_uniform_initializer = _random_uniform_initializer
+truncated_normal_initializer = _truncated_normal_initializer
+uniform_unit_scaling_initializer = _uniform_unit_scaling_initializer
+variance_scaling_initializer = _variance_scaling_initializer
+zeros_initializer = _zeros_initializer
 Operation = _Operation
+set_random_seed = _set_random_seed
+cond = _cond
+while_loop = _while_loop
 gradients = _gradients
 hessians = _hessians
 NoGradient = _NoGradient

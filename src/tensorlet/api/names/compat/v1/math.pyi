@@ -1,3 +1,8 @@
+from tensorlet.api.array.ordering import legacy_bincount as _bincount
+from tensorlet.api.array.ordering import legacy_confusion_matrix as _confusion_matrix
+from tensorlet.api.array.ordering import legacy_in_top_k as _in_top_k
+from tensorlet.api.array.ordering import invert_permutation as invert_permutation
+from tensorlet.api.array.ordering import top_k as top_k
 from tensorlet.api.array.selection import segment_max as segment_max
 from tensorlet.api.array.selection import segment_mean as segment_mean
 from tensorlet.api.array.selection import segment_min as segment_min
@@ -46,10 +51,19 @@ from tensorlet.api.math.reductions import is_strictly_increasing as is_strictly_
 from tensorlet.api.math.reductions import legacy_reduce_all as _reduce_all
 from tensorlet.api.math.reductions import legacy_reduce_any as _reduce_any
 from tensorlet.api.math.reductions import legacy_reduce_logsumexp as _reduce_logsumexp
+from tensorlet.api.math.special import betainc as betainc
+from tensorlet.api.math.special import igamma as igamma
+from tensorlet.api.math.special import igammac as igammac
+from tensorlet.api.math.special import lbeta as lbeta
+from tensorlet.api.math.special import polygamma as polygamma
+from tensorlet.api.math.special import zeta as zeta
 from tensorlet.api.nn.activations import legacy_log_softmax as _log_softmax
 from tensorlet.api.nn.activations import legacy_softmax as _softmax
 from tensorlet.api.nn.activations import softsign as softsign
 
+bincount = _bincount
+confusion_matrix = _confusion_matrix
+in_top_k = _in_top_k
 argmax = _argmax
 argmin = _argmin
 reduce_all = _reduce_all

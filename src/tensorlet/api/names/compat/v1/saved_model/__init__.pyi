@@ -2,6 +2,7 @@ from . import constants as constants
 from . import experimental as experimental
 from . import signature_constants as signature_constants
 from . import tag_constants as tag_constants
+from tensorlet.saving.exporting import save as save
 from tensorlet.saving.layout import ASSETS_DIRECTORY as ASSETS_DIRECTORY
 from tensorlet.saving.layout import ASSETS_KEY as ASSETS_KEY
 from tensorlet.saving.layout import CLASSIFY_INPUTS as CLASSIFY_INPUTS

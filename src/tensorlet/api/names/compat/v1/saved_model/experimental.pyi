@@ -1,1 +1,2 @@
+from tensorlet.saving.exporting import save as save
 from tensorlet.saving.trackable import TrackableResource as TrackableResource

@@ -1,5 +1,8 @@
+from . import experimental as experimental
 from tensorlet.api.array.legacy import embedding_lookup as embedding_lookup
 from tensorlet.api.array.legacy import space_to_batch as space_to_batch
+from tensorlet.api.array.ordering import legacy_in_top_k as _in_top_k
+from tensorlet.api.array.ordering import top_k as top_k
 from tensorlet.api.math.elementwise import tanh as tanh
 from tensorlet.api.nn.activations import bias_add as bias_add
 from tensorlet.api.nn.activations import legacy_crelu as _crelu
@@ -36,7 +39,9 @@ from tensorlet.api.nn.pools import max_pool2d as max_pool2d
 from tensorlet.api.nn.pools import max_pool3d as max_pool3d
 from tensorlet.api.nn.pools import max_pool as _max_pool_v2
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
+from tensorlet.api.random.dropout import legacy_dropout as _dropout
 
+in_top_k = _in_top_k
 crelu = _crelu
 log_softmax = _log_softmax
 softmax = _softmax
@@ -47,3 +52,4 @@ softmax_cross_entropy_with_logits_v2 = _softmax_cross_entropy_with_logits_v2
 weighted_cross_entropy_with_logits = _weighted_cross_entropy_with_logits
 avg_pool_v2 = _avg_pool_v2
 max_pool_v2 = _max_pool_v2
+dropout = _dropout

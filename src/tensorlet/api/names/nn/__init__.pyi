@@ -1,6 +1,9 @@
+from . import experimental as experimental
 from tensorlet.api.array.movement import depth_to_space as depth_to_space
 from tensorlet.api.array.movement import space_to_batch_nd as _space_to_batch
 from tensorlet.api.array.movement import space_to_depth as space_to_depth
+from tensorlet.api.array.ordering import in_top_k as in_top_k
+from tensorlet.api.array.ordering import top_k as top_k
 from tensorlet.api.array.selection import embedding_lookup as embedding_lookup
 from tensorlet.api.math.elementwise import sigmoid as sigmoid
 from tensorlet.api.math.elementwise import tanh as tanh
@@ -53,6 +56,7 @@ from tensorlet.api.nn.pools import max_pool3d as max_pool3d
 from tensorlet.api.nn.pools import max_pool_with_argmax as max_pool_with_argmax
 from tensorlet.api.nn.pools import pool as pool
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
+from tensorlet.api.random.dropout import dropout as dropout
 
 space_to_batch = _space_to_batch
 swish = _swish

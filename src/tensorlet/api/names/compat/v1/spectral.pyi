@@ -1,0 +1,14 @@
+from tensorlet.api.signal.transforms import dct as dct
+from tensorlet.api.signal.transforms import fft as fft
+from tensorlet.api.signal.transforms import fft2d as fft2d
+from tensorlet.api.signal.transforms import fft3d as fft3d
+from tensorlet.api.signal.transforms import idct as idct
+from tensorlet.api.signal.transforms import ifft as ifft
+from tensorlet.api.signal.transforms import ifft2d as ifft2d
+from tensorlet.api.signal.transforms import ifft3d as ifft3d
+from tensorlet.api.signal.transforms import irfft as irfft
+from tensorlet.api.signal.transforms import irfft2d as irfft2d
+from tensorlet.api.signal.transforms import irfft3d as irfft3d
+from tensorlet.api.signal.transforms import rfft as rfft
+from tensorlet.api.signal.transforms import rfft2d as rfft2d
+from tensorlet.api.signal.transforms import rfft3d as rfft3d

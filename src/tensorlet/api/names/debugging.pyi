@@ -1,0 +1,1 @@
+from tensorlet.api.array.ordering import check_numerics as check_numerics

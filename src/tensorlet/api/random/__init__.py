@@ -1,0 +1,1 @@
+"""`tf.random`, dropout and the initializers."""
