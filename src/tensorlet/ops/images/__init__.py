@@ -1,0 +1,1 @@
+"""Image ops: resizing, sampling, colour, detection and file formats."""

@@ -1,0 +1,272 @@
+"""Ops that read images at places given by data: crops, warps and glimpses.
+
+They stay on the host, since a fused multiply-add could move a sample across the edge of the image.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.core import errors, shapes
+from tensorlet.core.arrays import Array, scatter_add
+from tensorlet.core.definition import OpDef, op
+from tensorlet.core.facts import Fact
+from tensorlet.core.gradients import Like
+from tensorlet.core.registry import raw
+from tensorlet.ops.images.resizing import resized_shape
+from tensorlet.ops.nn.windows import check_rank, check_shape, sizes_in
+
+
+def _rounded(positions: Array) -> Array:
+    """Halves go away from zero."""
+    return np.trunc(positions.astype(float) + np.copysign(0.5, positions))
+
+
+class _Crops(NamedTuple):
+    """Where the samples of `[boxes, rows, columns]` fall in a batch of images."""
+
+    #: The flat index of the pixel at each corner, by row and then by column.
+    corners: list[list[Array]]
+    down: Array
+    right: Array
+    inside: Array
+
+
+def _crops(
+    shape: tuple[int, ...], boxes: Array, owners: Array, sizes: tuple[int, ...], method: str
+) -> _Crops:
+    check_rank(shape, 4, "The image")
+    if not all((*shape[1:3], *sizes)):
+        raise ValueError("The image and the crop must not be empty")
+    if boxes.size or owners.size:
+        check_rank(owners.shape, 1, "box_ind")
+        check_shape(boxes.shape, (len(owners), 4), "boxes")
+    boxes, owners = boxes.reshape(-1, 4), owners.reshape(-1, 1, 1).astype(np.intp)
+    if not np.isfinite(boxes).all():
+        raise ValueError("Boxes contains at least one element that is not finite")
+    if ((owners < 0) | (owners >= shape[0])).any():
+        raise errors.OutOfRangeError(f"box_ind has values outside [0, {shape[0]})")
+    axes = []
+    for axis, count in enumerate(sizes):
+        start, stop, last = boxes[:, axis, None], boxes[:, axis + 2, None], shape[axis + 1] - 1
+        at = 0.5 * (start + stop) * last
+        if count > 1:
+            at = start * last + np.arange(count, dtype=np.float32) * ((stop - start) * last / (count - 1))
+        at = np.expand_dims(at, 2 - axis)
+        inside = (at >= 0) & (at <= last)
+        at = np.where(inside, at, 0)
+        sides = [_rounded(at)] if method == "nearest" else [np.floor(at), np.ceil(at)]
+        axes.append(([side.astype(np.intp) for side in sides], (at - np.floor(at))[..., None], inside))
+    (rows, down, rows_inside), (columns, right, columns_inside) = axes
+    corners = [[(owners * shape[1] + row) * shape[2] + column for column in columns] for row in rows]
+    return _Crops(corners, down, right, (rows_inside & columns_inside)[..., None])
+
+
+def _corner_values(image: Array, crops: _Crops) -> list[list[Array]]:
+    pixels = image.reshape(np.prod(image.shape[:3]), image.shape[3])
+    return [[pixels.take(at, 0).astype(np.float32, copy=False) for at in row] for row in crops.corners]
+
+
+_PIXELS = "T: ints|float16|float32|float64|uint16|uint8"
+_METHOD = "method: 'bilinear'|'nearest' = 'bilinear'"
+
+
+@op(
+    f"CropAndResize(image: T, boxes: float32, box_ind: int32, crop_size: int32; {_PIXELS}, {_METHOD}, "
+    "extrapolation_value: float = 0) -> crops: float32"
+)
+def crop_and_resize(
+    image: Array, boxes: Array, owners: Array, size: Array, *, method: str, extrapolation_value: float
+) -> Array:
+    crops = _crops(image.shape, boxes, owners, sizes_in(size, 2, "crop_size"), method)
+    values = _corner_values(image, crops)
+    result = values[0][0]
+    if method == "bilinear":
+        across = np.repeat(crops.right, image.shape[3], -1)
+        top, bottom = (left + (right - left) * across for left, right in values)
+        result = top + (bottom - top) * crops.down
+    result[~crops.inside[..., 0]] = extrapolation_value
+    return result
+
+
+@crop_and_resize.shape
+def _(image: Fact, boxes: Fact, owners: Fact, size: Fact) -> shapes.Shape:
+    count = (boxes.shape or (None,))[0]
+    return (count, *shapes.with_rank(size.as_shape(), 2), shapes.with_rank(image.shape, 4)[3])
+
+
+@op(
+    "CropAndResizeGradImage(grads: float32, boxes: float32, box_ind: int32, image_size: int32; "
+    f"T: float16|float32|float64, {_METHOD}) -> output: T",
+    shape=lambda grad, boxes, owners, size: shapes.with_rank(size.as_shape(), 4),
+)
+def crop_grad_image(grad: Array, boxes: Array, owners: Array, size: Array, *, method: str) -> Array:
+    shape = sizes_in(size, 4, "image_size")
+    check_shape(grad.shape, (owners.size, *grad.shape[1:3], shape[3]), "grads")
+    crops = _crops(shape, boxes, owners, grad.shape[1:3], method)
+    grad, pixels = np.where(crops.inside, grad, 0), np.zeros((np.prod(shape[:3]), shape[3]), np.float32)
+    if method == "nearest":
+        return scatter_add(pixels, crops.corners[0][0], grad).reshape(shape)
+    shares = [
+        [grad * down * right for right in (1 - crops.right, crops.right)]
+        for down in (1 - crops.down, crops.down)
+    ]
+    return scatter_add(pixels, np.array(crops.corners), np.array(shares)).reshape(shape)
+
+
+@op(
+    f"CropAndResizeGradBoxes(grads: float32, image: T, boxes: float32, box_ind: int32; {_PIXELS}, "
+    "method: 'bilinear' = 'bilinear') -> output: float32",
+    shape=lambda grad, image, boxes, owners: boxes.shape,
+)
+def crop_grad_boxes(grad: Array, image: Array, boxes: Array, owners: Array) -> Array:
+    check_shape(grad.shape, (owners.size, *grad.shape[1:3], *image.shape[3:]), "grads")
+    crops = _crops(image.shape, boxes, owners, grad.shape[1:3], "bilinear")
+    (top_left, top_right), (bottom_left, bottom_right) = _corner_values(image, crops)
+    slopes = (
+        (1 - crops.right) * (bottom_left - top_left) + crops.right * (bottom_right - top_right),
+        (1 - crops.down) * (top_right - top_left) + crops.down * (bottom_right - bottom_left),
+    )
+    result = np.zeros((len(grad), 4))
+    for axis, slope in enumerate(slopes):
+        pulls = np.where(crops.inside, grad * slope, 0).sum((2 - axis, 3)) * (image.shape[axis + 1] - 1)
+        along = np.linspace(0, 1, pulls.shape[1]) if pulls.shape[1] > 1 else np.array([0.5])
+        result[:, axis], result[:, axis + 2] = pulls @ (1 - along), pulls @ along
+    return result
+
+
+@crop_and_resize.gradient("image")
+def _(grad: Any, image_like: Like, boxes: Any, box_ind: Any, method: str) -> Any:
+    return crop_grad_image(grad, boxes, box_ind, image_like.sizes(), T=image_like.dtype, method=method)
+
+
+crop_and_resize.gradient("boxes")(
+    lambda grad, image, boxes, box_ind: crop_grad_boxes(grad, image, boxes, box_ind)
+)
+
+
+def _reflected(at: Array, extent: int) -> Array:
+    at = np.abs(np.fmod(at, 2 * extent)) - (at < 0)
+    return np.where(at >= extent, 2 * extent - at - 1, at)
+
+
+def _wrapped(at: Array, extent: int) -> Array:
+    turns = np.trunc(np.abs(at) / max(extent - 1, 1))
+    return np.where(at < 0, at + extent * (turns + 1), np.where(at > extent - 1, at - extent * turns, at))
+
+
+_FILL_MODES = {"CONSTANT": None, "NEAREST": lambda at, extent: at, "REFLECT": _reflected, "WRAP": _wrapped}
+
+
+def _warp(
+    images: Array, transforms: Array, size: Array, fill: Array = 0, *, interpolation: str, fill_mode: str
+) -> Array:
+    check_rank(images.shape, 4, "The images")
+    if transforms.shape not in ((1, 8), (len(images), 8)) or np.ndim(fill):
+        raise ValueError("The transforms must be [images, 8] or [1, 8], and fill_value a scalar")
+    if interpolation not in ("NEAREST", "BILINEAR") or fill_mode not in _FILL_MODES:
+        raise ValueError(f"Unknown interpolation {interpolation!r} or fill_mode {fill_mode!r}")
+    sizes = sizes_in(size, 2, "output_shape")
+    if not all(sizes):
+        raise ValueError("The output dimensions must be positive")
+    y, x = np.indices(sizes, np.float32, sparse=True)
+    t, fill = transforms.T[..., None, None], np.asarray(fill).astype(images.dtype)
+    depth = t[6] * x + t[7] * y + 1
+    places = [(t[3] * x + t[4] * y + t[5]) / depth, (t[0] * x + t[1] * y + t[2]) / depth]
+    if fold := _FILL_MODES[fill_mode]:
+        places = [np.clip(fold(at, extent), 0, extent - 1) for at, extent in zip(places, images.shape[1:])]
+    rows, columns = (np.where(np.isfinite(at) & (depth != 0), at, -2) for at in places)
+    framed = np.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=fill)
+    batch = np.arange(len(images))[:, None, None]
+
+    def read(*at: Array) -> Array:
+        return framed[
+            (batch, *(np.clip(i, -1, extent).astype(np.intp) + 1 for i, extent in zip(at, images.shape[1:])))
+        ]
+
+    if interpolation == "NEAREST":
+        return read(_rounded(rows), _rounded(columns))
+    top, left = np.floor(rows), np.floor(columns)
+    upper, lower = (
+        (left + 1 - columns)[..., None] * read(row, left) + (columns - left)[..., None] * read(row, left + 1)
+        for row in (top, top + 1)
+    )
+    return (top + 1 - rows)[..., None] * upper + (rows - top)[..., None] * lower
+
+
+def _unwarp(grad: Any, images_like: Like, transforms: Any, interpolation: str, fill_mode: str) -> Any:
+    """As in TensorFlow, the inverse warp stands in for the transpose."""
+    inverse = raw.MatrixInverse(raw.Reshape(raw.PadV2(transforms, [[0, 0], [0, 1]], 1.0), [-1, 3, 3]))
+    flat = raw.Reshape(inverse, [-1, 9])
+    return raw.ImageProjectiveTransformV2(
+        grad,
+        flat[:, :8] / flat[:, 8:],
+        images_like.sizes()[1:3],
+        interpolation=interpolation,
+        fill_mode=fill_mode,
+    )
+
+
+for _version, _fill in (("V2", ""), ("V3", ", fill_value: float32")):
+    OpDef(
+        f"ImageProjectiveTransform{_version}(images: dtype, transforms: float32, output_shape: int32{_fill}; "
+        "dtype: floats|indices|uint8, interpolation: str, fill_mode: str = 'CONSTANT') -> transformed_images: dtype",
+        _warp,
+        shape=lambda images, transforms, size, *_: resized_shape(images, size),
+        widen=True,
+    ).gradient("images")(_unwarp)
+
+
+def _noise(image: Array, shape: tuple[int, ...], kind: str) -> Array:
+    if kind == "zero" or not image.size:
+        return 0
+    random = np.random.default_rng()
+    if kind == "uniform":
+        return random.uniform(image.min(), image.max(), shape)
+    return np.clip(
+        random.normal(image.mean((0, 1)), image.std((0, 1)), shape), image.min((0, 1)), image.max((0, 1))
+    )
+
+
+def _glimpse_op(name: str, always_at_centre: bool) -> None:
+    @op(
+        f"{name}(input: float32, size: int32, offsets: float32; centered: bool = True, normalized: bool = True, "
+        "uniform_noise: bool = True, noise: str = 'uniform') -> glimpse: float32",
+        shape=resized_shape,
+        differentiable=False,
+    )
+    def _(
+        images: Array,
+        size: Array,
+        offsets: Array,
+        *,
+        centered: bool,
+        normalized: bool,
+        uniform_noise: bool,
+        noise: str,
+    ) -> Array:
+        check_rank(images.shape, 4, "The input")
+        check_shape(offsets.shape, (len(images), 2), "offsets")
+        if noise not in ("", "uniform", "gaussian", "zero"):
+            raise ValueError(f"The noise must be 'uniform', 'gaussian' or 'zero', not {noise!r}")
+        sizes, extents = sizes_in(size, 2, "size"), np.array(images.shape[1:3], np.float32)
+        corners = offsets * extents if normalized else offsets
+        if centered:
+            corners = corners / (1 + (normalized or always_at_centre)) + extents / 2
+        if always_at_centre or (centered and normalized):
+            corners = corners - size.astype(np.float32) / 2
+        result = np.empty((len(images), *sizes, images.shape[3]), np.float32)
+        for glimpse, image, (top, left) in zip(result, images, np.clip(corners, -size, extents).astype(int)):
+            part = image[max(top, 0) : top + sizes[0], max(left, 0) : left + sizes[1]]
+            if part.shape != glimpse.shape:
+                glimpse[:] = _noise(
+                    image, glimpse.shape, noise or ("uniform" if uniform_noise else "gaussian")
+                )
+            glimpse[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
+        return result
+
+
+_glimpse_op("ExtractGlimpse", always_at_centre=True)
+_glimpse_op("ExtractGlimpseV2", always_at_centre=False)
