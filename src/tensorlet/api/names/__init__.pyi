@@ -8,14 +8,18 @@ from . import errors as errors
 from . import initializers as initializers
 from . import io as io
 from . import linalg as linalg
+from . import lookup as lookup
 from . import math as math
 from . import nest as nest
 from . import nn as nn
 from . import optimizers as optimizers
+from . import ragged as ragged
 from . import random as random
 from . import saved_model as saved_model
+from . import sets as sets
 from . import signal as signal
 from . import sparse as sparse
+from . import strings as strings
 from . import test as test
 from . import train as train
 from . import types as types
@@ -165,6 +169,8 @@ from tensorlet.api.random.initializers import RandomUniform as _random_uniform_i
 from tensorlet.api.random.initializers import Zeros as _zeros_initializer
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
+from tensorlet.api.text.strings import as_string as as_string
+from tensorlet.api.text.strings import fingerprint as fingerprint
 from tensorlet.core.conversion import constant as constant
 from tensorlet.core.conversion import convert_to_tensor as convert_to_tensor
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly

@@ -1,6 +1,33 @@
 from tensorlet.api.array.selection import sparse_segment_mean as _segment_mean
 from tensorlet.api.array.selection import sparse_segment_sqrt_n as _segment_sqrt_n
 from tensorlet.api.array.selection import sparse_segment_sum as _segment_sum
+from tensorlet.api.text.sparse import add as add
+from tensorlet.api.text.sparse import bincount as bincount
+from tensorlet.api.text.sparse import concat as concat
+from tensorlet.api.text.sparse import cross as cross
+from tensorlet.api.text.sparse import cross_hashed as cross_hashed
+from tensorlet.api.text.sparse import expand_dims as expand_dims
+from tensorlet.api.text.sparse import eye as eye
+from tensorlet.api.text.sparse import fill_empty_rows as fill_empty_rows
+from tensorlet.api.text.sparse import from_dense as from_dense
+from tensorlet.api.text.sparse import map_values as map_values
+from tensorlet.api.text.sparse import mask as mask
+from tensorlet.api.text.sparse import maximum as maximum
+from tensorlet.api.text.sparse import minimum as minimum
+from tensorlet.api.text.sparse import reduce_max as reduce_max
+from tensorlet.api.text.sparse import reduce_sum as reduce_sum
+from tensorlet.api.text.sparse import reorder as reorder
+from tensorlet.api.text.sparse import reset_shape as reset_shape
+from tensorlet.api.text.sparse import reshape as reshape
+from tensorlet.api.text.sparse import retain as retain
+from tensorlet.api.text.sparse import sampled_addmm as sampled_addmm
+from tensorlet.api.text.sparse import slice as slice
+from tensorlet.api.text.sparse import softmax as softmax
+from tensorlet.api.text.sparse import sparse_dense_matmul as sparse_dense_matmul
+from tensorlet.api.text.sparse import split as split
+from tensorlet.api.text.sparse import to_dense as to_dense
+from tensorlet.api.text.sparse import to_indicator as to_indicator
+from tensorlet.api.text.sparse import transpose as transpose
 from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
 
 segment_mean = _segment_mean

@@ -63,7 +63,7 @@ def _(grad: Any, sparse_indices: Any, sparse_values_like: Any) -> tuple[Any, Any
     return total if sparse_values_like.rank == 0 else taken, raw.Sum(raw.Reshape(grad, [-1]), 0) - total
 
 
-def _resolved(sizes: list[int], count: int) -> list[int]:
+def resolve_sizes(sizes: list[int], count: int) -> list[int]:
     """A new shape for `count` elements, with its -1 worked out."""
     if sizes.count(-1) > 1 or min(sizes, default=0) < -1:
         raise ValueError(f"The new shape {sizes} may have one -1, and no other negative size")
@@ -84,7 +84,7 @@ def reshape(indices: Array, shape: Array, new_shape: Array) -> tuple[Array, Arra
             "Need indices [N, rank], an input shape [rank] and a vector for the new shape"
         )
     old = shape.tolist()
-    new = _resolved(new_shape.tolist(), math.prod(old))
+    new = resolve_sizes(new_shape.tolist(), math.prod(old))
     if new == old:
         return indices, shape
     positions = flat_positions(indices, old)
@@ -101,7 +101,7 @@ def _(indices: Fact, shape: Fact, new_shape: Fact) -> list[Any]:
         new_shape.ints(),
         shapes.count(shape.as_shape()),
     )
-    sizes = new_shape.as_shape() if wanted is None or count is None else tuple(_resolved(wanted, count))
+    sizes = new_shape.as_shape() if wanted is None or count is None else tuple(resolve_sizes(wanted, count))
     return [(shapes.with_rank(indices.shape, 2)[0], rank), Fact(None, (rank,), entries=sizes)]
 
 

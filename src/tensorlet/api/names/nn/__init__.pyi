@@ -57,6 +57,8 @@ from tensorlet.api.nn.pools import max_pool_with_argmax as max_pool_with_argmax
 from tensorlet.api.nn.pools import pool as pool
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
 from tensorlet.api.random.dropout import dropout as dropout
+from tensorlet.api.text.embeddings import embedding_lookup_sparse as embedding_lookup_sparse
+from tensorlet.api.text.embeddings import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse
 
 space_to_batch = _space_to_batch
 swish = _swish

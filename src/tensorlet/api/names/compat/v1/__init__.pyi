@@ -9,6 +9,7 @@ from . import gfile as gfile
 from . import initializers as initializers
 from . import io as io
 from . import linalg as linalg
+from . import lookup as lookup
 from . import manip as manip
 from . import math as math
 from . import nest as nest
@@ -17,9 +18,11 @@ from . import python_io as python_io
 from . import ragged as ragged
 from . import random as random
 from . import saved_model as saved_model
+from . import sets as sets
 from . import signal as signal
 from . import sparse as sparse
 from . import spectral as spectral
+from . import strings as strings
 from . import train as train
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.api.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape
@@ -286,6 +289,60 @@ from tensorlet.api.signal.transforms import ifft2d as ifft2d
 from tensorlet.api.signal.transforms import ifft3d as ifft3d
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
+from tensorlet.api.text.features import FixedLenFeature as FixedLenFeature
+from tensorlet.api.text.features import FixedLenSequenceFeature as FixedLenSequenceFeature
+from tensorlet.api.text.features import SparseFeature as SparseFeature
+from tensorlet.api.text.features import VarLenFeature as VarLenFeature
+from tensorlet.api.text.legacy import decode_csv as decode_csv
+from tensorlet.api.text.legacy import decode_raw as decode_raw
+from tensorlet.api.text.legacy import parse_example as parse_example
+from tensorlet.api.text.legacy import parse_single_example as parse_single_example
+from tensorlet.api.text.legacy import reduce_join as reduce_join
+from tensorlet.api.text.legacy import serialize_many_sparse as serialize_many_sparse
+from tensorlet.api.text.legacy import serialize_sparse as serialize_sparse
+from tensorlet.api.text.legacy import sparse_add as sparse_add
+from tensorlet.api.text.legacy import sparse_concat as sparse_concat
+from tensorlet.api.text.legacy import sparse_placeholder as sparse_placeholder
+from tensorlet.api.text.legacy import sparse_reduce_max as sparse_reduce_max
+from tensorlet.api.text.legacy import sparse_reduce_max_sparse as sparse_reduce_max_sparse
+from tensorlet.api.text.legacy import sparse_reduce_sum as sparse_reduce_sum
+from tensorlet.api.text.legacy import sparse_reduce_sum_sparse as sparse_reduce_sum_sparse
+from tensorlet.api.text.legacy import sparse_split as sparse_split
+from tensorlet.api.text.legacy import sparse_to_dense as sparse_to_dense
+from tensorlet.api.text.legacy import string_split as string_split
+from tensorlet.api.text.legacy import to_hash_bucket as _string_to_hash_bucket
+from tensorlet.api.text.legacy import to_number as _string_to_number
+from tensorlet.api.text.legacy import substr as substr
+from tensorlet.api.text.lookup import tables_initializer as _initialize_all_tables
+from tensorlet.api.text.lookup import tables_initializer as tables_initializer
+from tensorlet.api.text.parsing import decode_base64 as decode_base64
+from tensorlet.api.text.parsing import decode_compressed as decode_compressed
+from tensorlet.api.text.parsing import decode_json_example as decode_json_example
+from tensorlet.api.text.parsing import encode_base64 as encode_base64
+from tensorlet.api.text.parsing import parse_single_sequence_example as parse_single_sequence_example
+from tensorlet.api.text.sparse import deserialize_many_sparse as deserialize_many_sparse
+from tensorlet.api.text.sparse import fill_empty_rows as _sparse_fill_empty_rows
+from tensorlet.api.text.sparse import mask as _sparse_mask
+from tensorlet.api.text.sparse import maximum as _sparse_maximum
+from tensorlet.api.text.sparse import merge as _sparse_merge
+from tensorlet.api.text.sparse import minimum as _sparse_minimum
+from tensorlet.api.text.sparse import reorder as _sparse_reorder
+from tensorlet.api.text.sparse import reset_shape as _sparse_reset_shape
+from tensorlet.api.text.sparse import reshape as _sparse_reshape
+from tensorlet.api.text.sparse import retain as _sparse_retain
+from tensorlet.api.text.sparse import slice as _sparse_slice
+from tensorlet.api.text.sparse import softmax as _sparse_softmax
+from tensorlet.api.text.sparse import sparse_dense_matmul as _sparse_tensor_dense_matmul
+from tensorlet.api.text.sparse import to_dense as _sparse_tensor_to_dense
+from tensorlet.api.text.sparse import to_indicator as _sparse_to_indicator
+from tensorlet.api.text.sparse import transpose as _sparse_transpose
+from tensorlet.api.text.strings import as_string as as_string
+from tensorlet.api.text.strings import fingerprint as fingerprint
+from tensorlet.api.text.strings import regex_replace as regex_replace
+from tensorlet.api.text.strings import join as _string_join
+from tensorlet.api.text.strings import strip as _string_strip
+from tensorlet.api.text.strings import to_hash_bucket_fast as _string_to_hash_bucket_fast
+from tensorlet.api.text.strings import to_hash_bucket_strong as _string_to_hash_bucket_strong
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType
 from tensorlet.core.dtypes import as_dtype as as_dtype
@@ -427,6 +484,28 @@ truncated_normal_initializer = _truncated_normal_initializer
 uniform_unit_scaling_initializer = _uniform_unit_scaling_initializer
 variance_scaling_initializer = _variance_scaling_initializer
 zeros_initializer = _zeros_initializer
+string_to_hash_bucket = _string_to_hash_bucket
+string_to_number = _string_to_number
+initialize_all_tables = _initialize_all_tables
+sparse_fill_empty_rows = _sparse_fill_empty_rows
+sparse_mask = _sparse_mask
+sparse_maximum = _sparse_maximum
+sparse_merge = _sparse_merge
+sparse_minimum = _sparse_minimum
+sparse_reorder = _sparse_reorder
+sparse_reset_shape = _sparse_reset_shape
+sparse_reshape = _sparse_reshape
+sparse_retain = _sparse_retain
+sparse_slice = _sparse_slice
+sparse_softmax = _sparse_softmax
+sparse_tensor_dense_matmul = _sparse_tensor_dense_matmul
+sparse_tensor_to_dense = _sparse_tensor_to_dense
+sparse_to_indicator = _sparse_to_indicator
+sparse_transpose = _sparse_transpose
+string_join = _string_join
+string_strip = _string_strip
+string_to_hash_bucket_fast = _string_to_hash_bucket_fast
+string_to_hash_bucket_strong = _string_to_hash_bucket_strong
 Operation = _Operation
 set_random_seed = _set_random_seed
 cond = _cond

@@ -1,6 +1,7 @@
 from tensorlet.api.math.casts import cast as cast
 from tensorlet.api.math.casts import complex as complex
 from tensorlet.api.math.casts import saturate_cast as saturate_cast
+from tensorlet.api.text.strings import as_string as as_string
 from tensorlet.core.dtypes import DType as DType
 from tensorlet.core.dtypes import as_dtype as as_dtype
 from tensorlet.core.dtypes import bfloat16 as bfloat16

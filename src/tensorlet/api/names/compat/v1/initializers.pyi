@@ -14,6 +14,7 @@ from tensorlet.api.random.legacy_initializers import TruncatedNormal as _truncat
 from tensorlet.api.random.legacy_initializers import UniformUnitScaling as _uniform_unit_scaling
 from tensorlet.api.random.legacy_initializers import VarianceScaling as _variance_scaling
 from tensorlet.api.random.legacy_initializers import Zeros as _zeros
+from tensorlet.api.text.lookup import tables_initializer as tables_initializer
 
 constant = _constant
 glorot_normal = _glorot_normal

@@ -40,6 +40,8 @@ from tensorlet.api.nn.pools import max_pool3d as max_pool3d
 from tensorlet.api.nn.pools import max_pool as _max_pool_v2
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
 from tensorlet.api.random.dropout import legacy_dropout as _dropout
+from tensorlet.api.text.embeddings import legacy_embedding_lookup_sparse as _embedding_lookup_sparse
+from tensorlet.api.text.embeddings import legacy_safe_embedding_lookup_sparse as _safe_embedding_lookup_sparse
 
 in_top_k = _in_top_k
 crelu = _crelu
@@ -53,3 +55,5 @@ weighted_cross_entropy_with_logits = _weighted_cross_entropy_with_logits
 avg_pool_v2 = _avg_pool_v2
 max_pool_v2 = _max_pool_v2
 dropout = _dropout
+embedding_lookup_sparse = _embedding_lookup_sparse
+safe_embedding_lookup_sparse = _safe_embedding_lookup_sparse

@@ -1,0 +1,1 @@
+"""Strings, parsing, tables, sparse and ragged tensors."""
