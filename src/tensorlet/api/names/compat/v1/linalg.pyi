@@ -19,6 +19,7 @@ from tensorlet.api.linalg.decompositions import svd as svd
 from tensorlet.api.linalg.norms import legacy_norm as _norm
 from tensorlet.api.linalg.norms import normalize as normalize
 from tensorlet.api.linalg.products import cross as cross
+from tensorlet.api.linalg.products import matmul as matmul
 from tensorlet.api.linalg.products import matvec as matvec
 from tensorlet.api.linalg.solves import cholesky_solve as cholesky_solve
 from tensorlet.api.linalg.solves import inv as inv
@@ -31,9 +32,16 @@ from tensorlet.api.linalg.solves import tridiagonal_matmul as tridiagonal_matmul
 from tensorlet.api.linalg.solves import tridiagonal_solve as tridiagonal_solve
 from tensorlet.api.linalg.structure import adjoint as adjoint
 from tensorlet.api.linalg.structure import band_part as band_part
+from tensorlet.api.linalg.structure import diag as diag
+from tensorlet.api.linalg.structure import diag_part as diag_part
 from tensorlet.api.linalg.structure import eye as eye
+from tensorlet.api.linalg.structure import matrix_transpose as matrix_transpose
 from tensorlet.api.linalg.structure import set_diag as set_diag
 from tensorlet.api.linalg.structure import tensor_diag as tensor_diag
+from tensorlet.api.linalg.structure import tensor_diag_part as tensor_diag_part
+from tensorlet.api.linalg.structure import trace as trace
+from tensorlet.api.linalg.structure import matrix_transpose as _transpose
 from tensorlet.api.math.ranges import global_norm as global_norm
 
 norm = _norm
+transpose = _transpose

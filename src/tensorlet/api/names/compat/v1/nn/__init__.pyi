@@ -3,6 +3,7 @@ from tensorlet.api.array.legacy import embedding_lookup as embedding_lookup
 from tensorlet.api.array.legacy import space_to_batch as space_to_batch
 from tensorlet.api.array.ordering import legacy_in_top_k as _in_top_k
 from tensorlet.api.array.ordering import top_k as top_k
+from tensorlet.api.math.elementwise import sigmoid as sigmoid
 from tensorlet.api.math.elementwise import tanh as tanh
 from tensorlet.api.nn.activations import bias_add as bias_add
 from tensorlet.api.nn.activations import legacy_crelu as _crelu
