@@ -41,7 +41,7 @@ def _add(first: Array, second: Array) -> Array:
         )
     if not first.dtype.hasobject:
         return np.asarray(first + second)
-    return _each(lambda a, b: a.add(b) if hasattr(a, "add") and b is not None else a or b, first, second)
+    return _each(lambda a, b: a + b if a is not None and b is not None else a or b, first, second)
 
 
 def _replaced(node: _Node, shift: int, index: int, item: Array) -> _Node:
@@ -127,7 +127,7 @@ class TensorList:
         items = [None if item is None else _zeros_like(item) for item in self.items]
         return TensorList(self.dtype, self.shape, items, self.max_size)
 
-    def add(self, other: TensorList) -> TensorList:
+    def __add__(self, other: TensorList) -> TensorList:
         """The sum, item by item. It takes time only for items that are set in both."""
         if not isinstance(other, TensorList) or (self.dtype, self.size) != (other.dtype, other.size):
             raise errors.InvalidArgumentError(f"Cannot add {self!r} and {other!r}")
@@ -152,7 +152,7 @@ class Optional:
     def zeros_like(self) -> Optional:
         return self if self.values is None else Optional(tuple(map(_zeros_like, self.values)), self.dtypes)
 
-    def add(self, other: Optional) -> Optional:
+    def __add__(self, other: Optional) -> Optional:
         if not isinstance(other, Optional) or self.dtypes != other.dtypes:
             raise errors.InvalidArgumentError("Cannot add optionals that hold different things")
         if self.values is None or other.values is None:

@@ -18,7 +18,7 @@ from tensorlet.ops.variables import checked, combine, held_shape
 
 _FLAGS = {"use_nesterov": False, "update_slots": True, "multiply_linear_by_lr": False}
 _GRADIENTS = ("grad", "delta")
-#: The scalars that the proximal, dual-averaging and FTRL rules bound, with the test that each must pass.
+#: The scalars that the proximal and FTRL rules bound, with the test that each must pass.
 _BOUNDS: dict[str, tuple[Callable[[Array], Array], str]] = {
     "lr": (lambda lr: lr > 0, "positive"),
     "l1": (lambda l1: l1 >= 0, "non-negative"),
@@ -142,14 +142,15 @@ def _define(name: str, update: _Update, order: Sequence[str], legacy: bool) -> N
 
 
 def _rule(
-    name: str, variables: int, *, sparse: bool = False, legacy: bool = True, bounded: bool = False
+    name: str, variables: int, *, sparse: bool = False, legacy: bool = True, bounded: Sequence[str] = ()
 ) -> Callable[[Any], Any]:
-    """Defines a rule's ops. The sparse ones take `indices` after the gradient."""
+    """Defines a rule's ops. The sparse ones take `indices` after the gradient. The `bounded` forms check scalars."""
 
     def define(rule: Any) -> Any:
-        update = _Update(rule, variables, bounded)
+        update = _Update(rule, variables, "dense" in bounded)
         _define(name, update, update.names, legacy)
         if sparse:
+            update = _Update(rule, variables, "sparse" in bounded)
             at = update.gradient
             _define(name, update, [*update.names[:at], "grad", "indices", *update.names[at + 1 :]], legacy)
         return rule
@@ -224,7 +225,7 @@ def adagrad(xp: Namespace, var: Array, accum: Array, lr: Array, grad: Array, *, 
     return adagrad_v2(xp, var, accum, lr, 0, grad, update_slots=update_slots)
 
 
-@_rule("ProximalAdagrad", 2, sparse=True, bounded=True)
+@_rule("ProximalAdagrad", 2, sparse=True, bounded=["dense", "sparse"])
 def proximal_adagrad(
     xp: Namespace, var: Array, accum: Array, lr: Array, l1: Array, l2: Array, grad: Array
 ) -> Any:
@@ -243,7 +244,7 @@ def dual_averaging(
     return -lr * shrunk / (l2 * steps * lr + xp.sqrt(squares)), total, squares
 
 
-@_rule("FtrlV2", 3, sparse=True, bounded=True)
+@_rule("FtrlV2", 3, sparse=True, bounded=["sparse"])
 def ftrl_v2(
     xp: Namespace, var: Array, accum: Array, linear: Array, grad: Array, lr: Array, l1: Array, l2: Array,
     l2_shrinkage: Array, lr_power: Array, *, multiply_linear_by_lr: bool,
@@ -259,7 +260,7 @@ def ftrl_v2(
     return xp.where(xp.abs(linear) <= l1 * scale, xp.zeros_like(var), moved), grown, linear
 
 
-@_rule("Ftrl", 3, sparse=True, bounded=True)
+@_rule("Ftrl", 3, sparse=True, bounded=["sparse"])
 def ftrl(
     xp: Namespace, var: Array, accum: Array, linear: Array, grad: Array, lr: Array, l1: Array, l2: Array,
     lr_power: Array, *, multiply_linear_by_lr: bool,

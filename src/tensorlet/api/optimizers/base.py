@@ -13,8 +13,9 @@ from tensorlet.core.conversion import convert_to_tensor, make_tensor
 from tensorlet.core.dispatch import using
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
+from tensorlet.graph.scopes import init_scope
 from tensorlet.runtime.variables import Variable
-from tensorlet.saving.trackable import AutoTrackable, outside_functions
+from tensorlet.saving.trackable import AutoTrackable
 
 _UNSUPPORTED = {"use_ema": False, "ema_overwrite_frequency": None, "gradient_accumulation_steps": None}
 
@@ -81,7 +82,7 @@ class Optimizer(AutoTrackable):
         self._slots_by_variable: dict[Any, dict[str, Variable]] = {}
         self._undecayed: set[Any] = set()
         self._undecayed_names: tuple[str, ...] = ()
-        with outside_functions():
+        with init_scope():
             self._iterations = Variable(0, trainable=False, name="iteration", dtype=dtypes.int64)
             if not callable(learning_rate):
                 if not isinstance(learning_rate, float):
@@ -131,7 +132,7 @@ class Optimizer(AutoTrackable):
             return
         variables, made = list(variables), self.variables
         self._slots_by_variable = {variable.ref(): {} for variable in variables}
-        with outside_functions(), using(recorders=()):
+        with init_scope():
             for group in self._slots():
                 for variable in variables:
                     for name, first in group.items():

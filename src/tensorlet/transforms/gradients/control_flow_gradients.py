@@ -8,10 +8,11 @@ again a conditional or a loop, and so has a gradient of its own.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from tensorlet.core import dtypes, registry
+from tensorlet.core import dtypes, registry, shapes
 from tensorlet.core.binding import Bound
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import dispatch
@@ -68,6 +69,8 @@ def _choice(
     """An If or a Case, like the original, over these branches."""
     functions, captured = _finish_together(graphs, results)
     attrs: dict[str, Any] = {"Tin": _types(captured), "Tout": functions[0].output_dtypes}
+    columns = zip(*([tensor._shape for tensor in function.outputs] for function in functions))
+    attrs["output_shapes"] = [reduce(shapes.common, column) for column in columns]
     if "branches" in original.attrs:
         return Bound(registry.lookup("Case"), {**attrs, "branches": functions}), [selector, *captured]
     attrs.update(Tcond=original.attrs["Tcond"], then_branch=functions[0], else_branch=functions[1])
@@ -180,13 +183,30 @@ class _Loop:
         """The op and its inputs. `test` takes the variables."""
         with self.condition.as_default():
             going = self.condition.adopt(test(*self.condition.inputs))
-        after = list(map(self.body.adopt, after))
+        with self.body.as_default():
+            after = [new if new is old else raw.Identity(new) for new, old in zip(after, self.body.inputs)]
         for tensor in self.condition.captured:
             self.body.adopt(tensor)
         after += [placeholder for _, placeholder in self.body.captures]
         [body, condition], captured = _finish_together([self.body, self.condition], [after, [going]])
         inputs = [*map(convert_to_tensor, first), *captured]
-        return Bound(registry.lookup("While"), {"T": _types(inputs), "cond": condition, "body": body}), inputs
+        sizes = [tensor._shape for tensor in body.inputs]
+        attrs = {"T": _types(inputs), "cond": condition, "body": body, "output_shapes": sizes}
+        return Bound(registry.lookup("While"), attrs), inputs
+
+
+class _CountedLoop(_Loop):
+    """It starts with a counter and a limit, as TensorFlow expects of a loop that it is to differentiate."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.index, self.limit = self.variable(_COUNTER), self.variable(_COUNTER)
+
+    def run(self, count: Any, first: Sequence[Any], after: Sequence[Any]) -> list[Any]:
+        """The last values of the other variables."""
+        with self.body.as_default():
+            after = [self.index + 1, self.limit, *after]
+        return dispatch(*self.finish(lambda index, limit, *_: index < limit, [0, count, *first], after))[2:]
 
 
 _COUNTER = Fact(dtypes.int32, ())
@@ -202,14 +222,12 @@ def _empty_list(item: Fact) -> Any:
 
 def stack_rows(row: Callable[[Any], list[Any]], count: Any) -> list[Any]:
     """Stacks each result of `row(index)` for the indices below `count`, in a loop. None stays None."""
-    loop = _Loop("rows")
-    index = loop.variable(_COUNTER)
+    loop = _CountedLoop("rows")
     with loop.body.as_default():
-        rows = row(index)
+        rows = row(loop.index)
         facts = [item._fact for item in rows if item is not None]
         after = [raw.TensorListPushBack(loop.variable(_list_fact(r._fact)), r) for r in rows if r is not None]
-        after.insert(0, index + 1)
-    lists = dispatch(*loop.finish(lambda index, *_: index < count, [0, *map(_empty_list, facts)], after))[1:]
+    lists = loop.run(count, list(map(_empty_list, facts)), after)
     size = count if isinstance(count, int) else -1
     stacked = (
         raw.TensorListStack(items, shape_argument(fact.shape), element_dtype=fact.dtype, num_elements=size)
@@ -278,10 +296,9 @@ class _LoopGradient:
 
     def _trace_step(
         self, outputs: Sequence[Any], grads: list[Any], carried: list[int], needed: Mask
-    ) -> tuple[_Loop, dict[int, Any], list[Any]]:
+    ) -> tuple[_CountedLoop, dict[int, Any], list[Any]]:
         """One iteration backwards, in which the `carried` variables have gradients."""
-        loop = _Loop(f"{self.step.name}_gradient")
-        remaining = loop.variable(_COUNTER)
+        loop = _CountedLoop(f"{self.step.name}_gradient")
         seeds: list[Any] = [None] * len(self.step.outputs)
         for i in carried:
             if self.inputs[i].dtype is dtypes.resource:
@@ -290,7 +307,7 @@ class _LoopGradient:
                 )
             seeds[i] = loop.variable(gradient_fact(self.tensors[i]._fact))
         with loop.body.as_default():
-            index, kept, direct = remaining - 1, dict(enumerate(self.inputs)), {}
+            index, kept, direct = loop.limit - 1 - loop.index, dict(enumerate(self.inputs)), {}
             for place, items, grad in zip(self.listed, outputs[self.size + 1 :], grads[self.size + 1 :]):
                 kept[place] = self._item(items, index, place)
                 if grad is not None:
@@ -299,31 +316,28 @@ class _LoopGradient:
                 seeds[i] = _sum(seed, direct.get(self.size + i))
             found = self.step.pull(kept, seeds, needed)
             found = [_sum(grad, direct.get(i)) for i, grad in enumerate(found)]
-        return loop, kept, [index, *found]
+        return loop, kept, found
 
     def _pull(self, outputs: Sequence[Any], grads: list[Any], asked: Mask) -> list[Any]:
         needed = tuple(self.is_followed[i] and (asked[i] or i in self.changing) for i in range(self.size))
         carried = [i for i in self.changing if grads[i] is not None]
         while True:
-            loop, kept, [index, *found] = self._trace_step(outputs, grads, carried, needed)
+            loop, kept, found = self._trace_step(outputs, grads, carried, needed)
             reached = [i for i in self.changing if i in carried or found[i] is not None]
             if reached == carried:
                 break
             carried = reached
-        first = [
-            outputs[self.size],
-            *(zeros_for(outputs[i]) if grads[i] is None else grads[i] for i in carried),
-        ]
+        first = [zeros_for(outputs[i]) if grads[i] is None else grads[i] for i in carried]
         with loop.body.as_default():
-            after = [index]
+            after = []
             for i in carried:
                 shaped = kept[i] if i in self.listed else self.tensors[i]
                 after.append(zeros_for(shaped) if found[i] is None else dense(found[i]))
         summed = [i for i in range(self.size) if i not in self.changing and found[i] is not None]
         sums = [_Sum(loop, self.inputs[i], found[i], first, after) for i in summed]
-        results = dispatch(*loop.finish(lambda remaining, *_: remaining > 0, first, after))
+        results = loop.run(outputs[self.size], first, after)
         pulled = [None if i in self.changing else grads[i] for i in range(self.size)]
-        for i, result in zip(carried, results[1:]):
+        for i, result in zip(carried, results):
             if self.inputs[i].dtype is not dtypes.variant:
                 result.set_shape(self.inputs[i]._shape)
             pulled[i] = result
