@@ -12,6 +12,7 @@ import pytest
 import tensorflow
 
 import tensorlet
+from tensorlet.api.raw_ops import python_name
 from tensorlet.core import facts, gradients, registry, shapes
 from tensorlet.core.dispatch import using
 from tensorlet.core.tensor import EagerTensor
@@ -161,10 +162,7 @@ class Op(Program):
         return self
 
     def apply(self, tf, inputs):
-        names = [
-            a.name + "_" * (a.name in ("lambda", "in", "name"))
-            for a in registry.lookup(self.name).signature.inputs
-        ]
+        names = [python_name(self.name, a.name) for a in registry.lookup(self.name).signature.inputs]
         return getattr(tf.raw_ops, self.name)(**dict(zip(names, inputs, strict=True)), **_for(tf, self.attrs))
 
     def observe(self):

@@ -9,14 +9,28 @@ from typing import Any
 from tensorlet.core import registry
 from tensorlet.core.definition import OpDef
 
+#: Arguments that Python knows under another name than the op does.
+_RENAMED = {
+    **{
+        op: {"reduction_indices": "axis"}
+        for op in ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
+    },
+    **{op: {"split_dim": "axis"} for op in ("Split", "SplitV")},
+    "ExpandDims": {"dim": "axis"},
+    "Squeeze": {"squeeze_dims": "axis"},
+    "Select": {"t": "x", "e": "y"},
+    "Where": {"input": "condition"},
+}
 
-def _python_name(name: str) -> str:
+
+def python_name(op_name: str, name: str) -> str:
+    name = _RENAMED.get(op_name, {}).get(name, name)
     return name + "_" if keyword.iskeyword(name) or name == "name" else name
 
 
 def _wrap(op: OpDef) -> Callable[..., Any]:
-    inputs = [_python_name(argument.name) for argument in op.signature.inputs]
-    attrs = {_python_name(name): name for name in op.signature.attrs}
+    inputs = [python_name(op.name, argument.name) for argument in op.signature.inputs]
+    attrs = {python_name(op.name, name): name for name in op.signature.attrs}
 
     def call(*positional: Any, name: str | None = None, **given: Any) -> Any:
         if positional:
