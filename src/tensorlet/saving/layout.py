@@ -10,6 +10,8 @@ from tensorlet.files import access, paths
 from tensorlet.files.paths import PathLike
 from tensorlet.formats import protos
 
+#: The release whose files a saved model is like.
+TENSORFLOW_VERSION = "2.22.0"
 SAVED_MODEL_SCHEMA_VERSION = 1
 SAVED_MODEL_FILENAME_PB = "saved_model.pb"
 SAVED_MODEL_FILENAME_PBTXT = "saved_model.pbtxt"

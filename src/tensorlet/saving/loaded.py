@@ -15,13 +15,11 @@ from tensorlet.saving.trackable import AutoTrackable, Trackable, TrackableResour
 class LoadedObject(AutoTrackable):
     """A module, a Keras layer, an optimizer or any other object, with its saved attributes and no code."""
 
-    _untracked = frozenset({"_slots", "_saveables", "_saved_names", "_saved_as"})
+    _untracked = frozenset({"_slots", "_saveables", "_saved_names"})
     #: An optimizer's `(variable, slot name, slot)` triples.
     _slots: tuple[tuple[Any, str, Any], ...] = ()
     #: By name, a function that gives some of this object's state and one that takes it back.
     _saveables: Mapping[str, tuple[Any, Any]] = {}
-    #: The `SavedUserObject` that this was, by which other libraries know their own.
-    _saved_as: Any = None
 
     def _slot_variables(self) -> Iterator[tuple[Any, str, Any]]:
         return iter(self._slots)

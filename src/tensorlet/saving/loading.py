@@ -62,7 +62,7 @@ def load(
         del data
         library = Library(meta_graph.graph_def.library, rights, digest)
         loader = _Loader(meta_graph, directory, library, EAGER_SCOPE if is_renamed else Scope())
-        return loader.load(options or LoadOptions(), rights)
+        return loader.load(options or LoadOptions())
 
 
 def _rename_inner_resources(meta_graph: Any) -> bool:
@@ -113,19 +113,21 @@ class _Loader:
     def _damaged(self, reason: str) -> errors.DataLossError:
         return errors.DataLossError(f"The SavedModel at {self._directory} is damaged: {reason}.")
 
-    def load(self, options: LoadOptions, rights: ModelRights) -> Any:
+    def load(self, options: LoadOptions) -> Any:
         root = self._object(0)
         parents = [
             n for n, node in enumerate(self._nodes) if node.WhichOneof("kind") in ("user_object", "resource")
         ]
-        for number in parents:
+        for number in dict.fromkeys([0, *parents]):
             self._add_children(self._object(number), self._nodes[number])
         resources = {n: value for n in parents if isinstance(value := self._object(n), loaded.LoadedResource)}
         resources = {n: resource for n, resource in resources.items() if self._check_resource(resource, n)}
         if isinstance(root, loaded.LoadedObject):
             self._describe(root, options)
+        if self._library.registered_gradients:
+            self._bind_gradients()
         if not options.experimental_skip_checkpoint:
-            self._restore(root, options, rights)
+            self._restore(root, options)
         for resource in resources.values():
             if "_initialize" in vars(resource):
                 resource._initialize()
@@ -133,7 +135,14 @@ class _Loader:
 
     def _describe(self, root: loaded.LoadedObject, options: LoadOptions) -> None:
         about = self._meta_graph.meta_info_def
-        vars(root).setdefault("signatures", loaded.SignatureMap())
+        signatures = vars(root).setdefault("signatures", loaded.SignatureMap())
+        for key, saved in self._meta_graph.signature_def.items():
+            if saved.defaults and key in signatures:
+                for name, value in saved.defaults.items():
+                    if name in signatures[key].parameters.keyword_only:
+                        signatures[key].parameters.defaults[name] = EagerTensor(
+                            *tensors.tensor_to_array(value)
+                        )
         vars(root).update(
             tensorflow_version=about.tensorflow_version,
             tensorflow_git_version=about.tensorflow_git_version,
@@ -166,12 +175,9 @@ class _Loader:
             return {}
         if identifier == "signature_map":
             return loaded.SignatureMap()
-        kind = loaded.LoadedOptimizer if node.slot_variables else loaded.LoadedObject
-        made = (
-            loaded.CallableLoadedObject if any(c.local_name == "__call__" for c in node.children) else kind
-        )()
-        made._saved_as = node.user_object
-        return made
+        if any(edge.local_name == "__call__" for edge in node.children):
+            return loaded.CallableLoadedObject()
+        return loaded.LoadedOptimizer() if node.slot_variables else loaded.LoadedObject()
 
     def _make_variable(self, node: Any, name: str) -> Variable:
         saved = node.variable
@@ -305,11 +311,36 @@ class _Loader:
             **flat_call,
         )
 
-    def _restore(self, root: Any, options: LoadOptions, rights: ModelRights) -> None:
+    def _bind_gradients(self) -> None:
+        from tensorlet.saving.saved_gradients import bind_loaded
+
+        traces = self._meta_graph.object_graph_def.concrete_functions
+        for function in self._library.registered_gradients.values():
+            if function.name in traces:
+                saved = traces[function.name]
+                bind_loaded(
+                    function,
+                    functools.partial(self._gradient_captures, saved.bound_inputs),
+                    functools.partial(structures.decode, saved.output_signature),
+                )
+
+    def _gradient_captures(self, numbers: Iterable[int]) -> list[Any]:
+        def forward_tensor(saved: Any) -> Any:
+            name, _, index = saved.name.partition(":")
+            return self._library[saved.concrete_function].graph.by_name[name].outputs[int(index or 0)]
+
+        return [
+            forward_tensor(node.captured_tensor)
+            if node.HasField("captured_tensor")
+            else self._capture(number)
+            for number, node in zip(numbers, map(self._node, numbers))
+        ]
+
+    def _restore(self, root: Any, options: LoadOptions) -> None:
         prefix = layout.variables_prefix(self._directory)
         if not access.exists(bundle.index_path(prefix)):
             raise errors.NotFoundError(f"The SavedModel's variables are missing: there is no {prefix}.index.")
-        reader = bundle.BundleReader(prefix, rights.check_read)
+        reader = bundle.BundleReader(prefix)
         # Only a local file is sure to stay readable while it is held open.
         is_local = access.local_path(prefix) is not None
         signatures = getattr(root, "signatures", None)

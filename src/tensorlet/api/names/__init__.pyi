@@ -167,6 +167,10 @@ from tensorlet.api.random.initializers import Ones as _ones_initializer
 from tensorlet.api.random.initializers import RandomNormal as _random_normal_initializer
 from tensorlet.api.random.initializers import RandomUniform as _random_uniform_initializer
 from tensorlet.api.random.initializers import Zeros as _zeros_initializer
+from tensorlet.api.signal.transforms import fftnd as fftnd
+from tensorlet.api.signal.transforms import ifftnd as ifftnd
+from tensorlet.api.signal.transforms import irfftnd as irfftnd
+from tensorlet.api.signal.transforms import rfftnd as rfftnd
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.api.text.strings import as_string as as_string

@@ -284,9 +284,13 @@ from tensorlet.api.random.legacy_initializers import Zeros as _zeros_initializer
 from tensorlet.api.signal.transforms import fft as fft
 from tensorlet.api.signal.transforms import fft2d as fft2d
 from tensorlet.api.signal.transforms import fft3d as fft3d
+from tensorlet.api.signal.transforms import fftnd as fftnd
 from tensorlet.api.signal.transforms import ifft as ifft
 from tensorlet.api.signal.transforms import ifft2d as ifft2d
 from tensorlet.api.signal.transforms import ifft3d as ifft3d
+from tensorlet.api.signal.transforms import ifftnd as ifftnd
+from tensorlet.api.signal.transforms import irfftnd as irfftnd
+from tensorlet.api.signal.transforms import rfftnd as rfftnd
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.api.text.features import FixedLenFeature as FixedLenFeature

@@ -1,0 +1,3 @@
+from tensorlet.cli.main import main
+
+main()

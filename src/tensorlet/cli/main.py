@@ -1,0 +1,52 @@
+"""The `tensorlet` command."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from tensorlet.cli.commands import inspect, run
+from tensorlet.cli.terminal import plain
+from tensorlet.core import errors
+
+_MAX_ERROR_LENGTH = 1500
+
+app = typer.Typer(
+    help="Inspect and run TensorFlow models, without TensorFlow.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (inspect.inspect, run.run):
+    app.command()(command)
+
+
+def _explain(error: BaseException) -> str:
+    if hasattr(error, "format_message"):
+        return f"{error.format_message()} See tensorlet --help."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory."
+    is_expected = isinstance(error, errors.OpError | OSError | ValueError | TypeError | RuntimeError)
+    return str(error) if is_expected else f"{type(error).__name__}: {error}"
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Runs a command and gives its exit status. TENSORLET_TRACEBACK=1 lets errors through."""
+    try:
+        return app(list(arguments) or ["--help"], prog_name="tensorlet", standalone_mode=False) or 0
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except Exception as error:
+        if os.environ.get("TENSORLET_TRACEBACK"):
+            raise
+        message = plain(" ".join(_explain(error).split()))
+        ending = "..." if len(message) > _MAX_ERROR_LENGTH else ""
+        print(f"error: {message[:_MAX_ERROR_LENGTH]}{ending}", file=sys.stderr)
+        return getattr(error, "exit_code", 1)
+
+
+def main() -> NoReturn:
+    sys.exit(invoke(sys.argv[1:]))
