@@ -39,7 +39,7 @@ class Fact:
         self.shape: Shape = shape if value is None else value.shape
         #: The whole value, as a host array.
         self.value = value
-        #: The items of an integer scalar or vector that is known in part, such as a shape with a free batch.
+        #: The flat items of a small integer tensor that is known in part, such as a shape with a free batch.
         self.entries = entries
         #: What a resource or a tensor list holds.
         self.handle = handle
@@ -53,7 +53,7 @@ class Fact:
         return None if self.value is None else self.value.reshape(-1).tolist()
 
     def items(self) -> tuple[Dim, ...] | None:
-        """The items of an integer scalar or vector, with None for each unknown one, if their number is known."""
+        """The flat items of a small integer tensor, with None for each unknown one, if their number is known."""
         if self.value is not None:
             return tuple(self.value.reshape(-1).tolist())
         size = shapes.count(self.shape)
@@ -119,7 +119,7 @@ def _with_values(bound: Bound, inputs: Sequence[Fact], outputs: list[Fact]) -> l
 
 def _with_entries(bound: Bound, inputs: Sequence[Fact], outputs: list[Fact]) -> list[Fact]:
     """Follows known items through an op that only moves them, by running it with the rest marked."""
-    if any(fact.dtype not in (dtypes.int32, dtypes.int64) or (fact.rank or 0) > 1 for fact in outputs):
+    if any(fact.dtype not in (dtypes.int32, dtypes.int64) or (fact.rank or 0) > 2 for fact in outputs):
         return outputs
     arrays = []
     for argument, fact in zip(bound.input_arguments, inputs):

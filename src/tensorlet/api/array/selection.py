@@ -9,6 +9,7 @@ from tensorlet.api.array.arguments import as_type, each_size, known_rank, static
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.registry import raw
+from tensorlet.ops.array.segments import segment_sizes
 from tensorlet.ops.array.support import checked_axis, join_sizes, rank_of, size_at, sizes_of
 
 
@@ -172,24 +173,16 @@ sparse_segment_mean = _sparse_segment("mean")
 sparse_segment_sqrt_n = _sparse_segment("sqrt_n")
 
 
-def _sums_and_counts(data: Any, segment_ids: Any, num_segments: Any) -> tuple[Any, Any]:
-    ids = convert_to_tensor(segment_ids)
-    sums = raw.UnsortedSegmentSum(data, ids, num_segments)
-    counts = raw.Maximum(raw.UnsortedSegmentSum(raw.Fill(sizes_of(ids), 1), ids, num_segments), 1)
-    column = raw.Reshape(counts, join_sizes([-1], raw.Fill([rank_of(sums) - 1], 1)))
-    return sums, as_type(column, sums.dtype)
-
-
 def unsorted_segment_mean(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Any:
     """The mean of the items that share an id, and zero for an id that has none."""
-    sums, counts = _sums_and_counts(data, segment_ids, num_segments)
-    return raw.Identity(sums / counts, name=name)
+    sums = raw.UnsortedSegmentSum(data, segment_ids, num_segments)
+    return raw.Identity(sums / segment_sizes(convert_to_tensor(segment_ids), sums), name=name)
 
 
 def unsorted_segment_sqrt_n(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Any:
     """The sum of the items that share an id, divided by the square root of their number."""
-    sums, counts = _sums_and_counts(data, segment_ids, num_segments)
-    return raw.RealDiv(sums, raw.Sqrt(counts), name=name)
+    sums = raw.UnsortedSegmentSum(data, segment_ids, num_segments)
+    return raw.RealDiv(sums, raw.Sqrt(segment_sizes(convert_to_tensor(segment_ids), sums)), name=name)
 
 
 def embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Any:

@@ -162,7 +162,7 @@ from tensorlet.api.math.reductions import reduce_mean as reduce_mean
 from tensorlet.api.math.reductions import reduce_min as reduce_min
 from tensorlet.api.math.reductions import reduce_prod as reduce_prod
 from tensorlet.api.math.reductions import reduce_sum as reduce_sum
-from tensorlet.api.random.initializers import Constant as _constant_initializer
+from tensorlet.api.random.initializers import UntypedConstant as _constant_initializer
 from tensorlet.api.random.initializers import Ones as _ones_initializer
 from tensorlet.api.random.initializers import RandomNormal as _random_normal_initializer
 from tensorlet.api.random.initializers import RandomUniform as _random_uniform_initializer

@@ -80,6 +80,13 @@ class Constant(Initializer):
         return constant(self.value, dtype, shape)
 
 
+class UntypedConstant(Constant):
+    """`Constant`, whose dtype is by default that of the value."""
+
+    def __call__(self, shape: Any, dtype: Any = None) -> Any:
+        return constant(self.value, dtype, shape)
+
+
 class RandomUniform(Initializer):
     """Values spread evenly over `[minval, maxval)`."""
 

@@ -94,6 +94,15 @@ def row_gradient(grad: Any, indices: Any, sizes: Any) -> IndexedSlices:
     return IndexedSlices(grad, indices, raw.Identity(sizes) if isinstance(sizes, tuple) else sizes)
 
 
+def rows_or_zeros(table: Any, ids: Any) -> Any:
+    """For a gradient: the row of each id, or zeros for a negative one."""
+    known = ids._fact.value
+    if known is not None and known.min(initial=0) >= 0:
+        return raw.GatherV2(table, ids, 0)
+    spare = raw.Fill(join_sizes([1], sizes_of(table)[1:]), raw.Cast(0, DstT=table.dtype))
+    return raw.GatherV2(raw.ConcatV2([spare, table], 0), raw.Maximum(ids, -1) + 1, 0)
+
+
 def gather_gradient(grad: Any, indices: Any, sizes: Any, axis: Any, batch_dims: int) -> Any:
     """The gradient of `gather`. `sizes` and `axis` are Python values if they are known, or int32 tensors."""
     known = isinstance(sizes, tuple) and isinstance(axis, int)
@@ -187,6 +196,8 @@ def gather_nd_gradient(grad: Any, indices: Any, sizes: Any, policy: str = "") ->
     if indices._shape is not None and indices._shape[1:] == (1,) and policy != "IGNORE":
         return row_gradient(grad, raw.Squeeze(indices, squeeze_dims=(1,)), sizes)
     indices = cast(indices, dtypes.int64)
+    if len(indices._shape or ()) < 2:
+        indices, grad = raw.ExpandDims(indices, 0), raw.ExpandDims(grad, 0)
     return raw.ScatterNd(indices, grad, cast(sizes, dtypes.int64), bad_indices_policy=policy)
 
 

@@ -17,7 +17,7 @@ from tensorlet.core.gradients import Like
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
 from tensorlet.ops.array.creation import zeros
-from tensorlet.ops.array.gathering import check_indices, flat_rows
+from tensorlet.ops.array.gathering import check_indices, flat_rows, rows_or_zeros
 from tensorlet.ops.array.support import after, dense, joined, same_shape, shape_in, sizes_of
 
 #: How an update is combined with what is there. "update" replaces it, and the last of several wins.
@@ -25,7 +25,6 @@ UFUNCS = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
-    "div": np.divide,
     "min": np.minimum,
     "max": np.maximum,
 }
@@ -37,24 +36,12 @@ def scatter_combine(how: str, target: Array, rows: Array, updates: Array) -> Arr
     result = np.array(target, order="C")
     if how == "update":
         result[rows] = updates
-    elif how == "div" and result.dtype.kind in "iu":
-        _divide_rows(result, rows, updates)
     else:
         # `ufunc.at` is many times quicker on vectors than on rows.
         width = math.prod(result.shape[1:])
         cells = rows if width == 1 else (rows.astype(np.intp)[..., None] * width + np.arange(width))
         UFUNCS[how].at(result.reshape(-1), cells.reshape(-1), updates.reshape(-1))
     return result
-
-
-def _divide_rows(result: Array, rows: Array, updates: Array) -> None:
-    """Integer division rounds toward zero, for which NumPy has no function."""
-    if not updates.all():
-        raise ValueError("updates must not contain 0")
-    signs = scatter_combine("mul", np.sign(result), rows, np.sign(updates))
-    np.abs(result, out=result)
-    np.floor_divide.at(result, rows, np.abs(updates))
-    result *= signs
 
 
 @extension
@@ -71,25 +58,10 @@ def combine_rows(xp: Namespace, how: str, target: Array, rows: Array, updates: A
     return xp.scatter_combine(how, target, rows, updates)
 
 
-def scatter(xp: Namespace, how: str, target: Array, indices: Array, updates: Array) -> Array:
-    """A copy of `target` with updates, or one scalar, combined into the rows at `indices`."""
-    if not target.ndim:
-        raise ValueError("The target of a scatter must be at least a vector")
-    expected = (*indices.shape, *target.shape[1:])
-    if updates.ndim and tuple(updates.shape) != expected:
-        raise ValueError(
-            f"updates must be a scalar or have shape {list(expected)}, not {list(updates.shape)}"
-        )
-    check_indices(xp, indices, target.shape[0])
-    return combine_rows(
-        xp, how, target, indices, updates if updates.ndim else xp.broadcast_to(updates, expected)
-    )
-
-
 def _check_updates(target: Shape, indices: Shape, updates: Shape) -> None:
-    if target == () or indices == ():
-        raise ValueError("The target and the indices of a scatter must be at least vectors")
-    if indices is not None and len(indices) > 1:
+    if target == () or (indices is not None and len(indices) < 2):
+        raise ValueError("A scatter needs a target of at least 1 axis, and indices of at least 2")
+    if indices is not None:
         expected = joined(indices[:-1], after(target, indices[-1]))
         if not shapes.compatible(expected, updates):
             raise ValueError(f"updates must have shape {expected} for these indices, but has shape {updates}")
@@ -99,8 +71,6 @@ def scatter_nd(
     xp: Namespace, how: str, target: Array, indices: Array, updates: Array, policy: str = ""
 ) -> Array:
     """A copy of `target` with updates combined into the slices at the coordinates in `indices`."""
-    if indices.ndim == 1:
-        indices = indices[:, None]
     if target.ndim and indices.ndim and not indices.size and not updates.size:
         return target
     _check_updates(target.shape, indices.shape, updates.shape)
@@ -138,8 +108,6 @@ def _scattered(target: Fact, indices: Fact, updates: Fact) -> Shape:
 
 
 def _gathered(grad: Any, indices: Any, bad_indices_policy: str) -> Any:
-    if indices._shape is not None and len(indices._shape) == 1:
-        indices = raw.ExpandDims(indices, 1)
     if indices.dtype is dtypes.uint16:
         indices = raw.Cast(indices, DstT=dtypes.int32)
     return raw.GatherNd(grad, indices, bad_indices_policy=bad_indices_policy)
@@ -190,9 +158,9 @@ for _how in ("min", "max"):
 
 def _inplace(how: str) -> None:
     def kernel(xp: Namespace, x: Array, rows: Array, updates: Array) -> Array:
-        if rows.ndim != 1 or updates.ndim != x.ndim or not x.ndim:
+        if rows.ndim != 1 or not x.ndim or updates.shape != (rows.size, *x.shape[1:]):
             raise ValueError("i must be a vector, and v must have a row of x for each of its items")
-        return scatter(xp, how, x, rows % x.shape[0], updates) if x.size else x
+        return combine_rows(xp, how, x, rows % x.shape[0], updates) if x.size else x
 
     OpDef(f"Inplace{how.title()}(x: T, i: int32, v: T) -> y: T", kernel, shape=same_shape)
 
@@ -253,10 +221,23 @@ def _stitched_shape(indices: list[Fact], data: list[Fact]) -> Shape:
     return joined((rows,), _stitched_item(indices, data))
 
 
+def _stitch_gradient(grad: Any, indices: list[Any]) -> list[Any]:
+    """Of the items that share a row, only the last reached the output."""
+    turns, count = [], 0
+    for rows in indices:
+        turns.append(raw.Reshape(raw.Range(0, raw.Size(rows), 1) + count, sizes_of(rows)))
+        count = count + raw.Size(rows)
+    last = raw.DynamicStitch(indices, turns)
+    return [
+        rows_or_zeros(grad, raw.SelectV2(raw.Equal(raw.GatherV2(last, rows, 0), turn), rows, -1))
+        for rows, turn in zip(indices, turns)
+    ]
+
+
 for _name in ("DynamicStitch", "ParallelDynamicStitch"):
     OpDef(
         _name + "(indices: N * int32, data: N * T; N: int >= 1) -> merged: T",
         _stitch,
         shape=_stitched_shape,
         moves=["data"],
-    ).gradient("data")(lambda grad, indices: [raw.GatherV2(grad, rows, 0) for rows in indices])
+    ).gradient("data")(_stitch_gradient)

@@ -15,10 +15,11 @@ from tensorlet.core.gradients import Like
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
 from tensorlet.core.specs import IndexedSlices
-from tensorlet.ops.array.gathering import check_indices, first_failure, gather
-from tensorlet.ops.array.scattering import combine_rows, item_shape
+from tensorlet.ops.array.gathering import check_indices, first_failure, gather, rows_or_zeros
+from tensorlet.ops.array.scattering import UFUNCS, combine_rows, item_shape
 from tensorlet.ops.array.support import (
     after,
+    cast,
     join_sizes,
     joined,
     known_int,
@@ -30,14 +31,6 @@ from tensorlet.ops.array.support import (
 )
 
 _COMBINE = {"Sum": "add", "Prod": "mul", "Min": "min", "Max": "max"}
-_UFUNCS = {
-    "Sum": np.add,
-    "Mean": np.add,
-    "SqrtN": np.add,
-    "Prod": np.multiply,
-    "Min": np.minimum,
-    "Max": np.maximum,
-}
 _COUNT = "Tnumsegments: indices = int32"
 
 
@@ -66,39 +59,36 @@ def _counted_shape(data: Fact, ids: Fact, count: Fact) -> Shape:
     return joined((_checked_count(known_int(count)),), item_shape(data.shape, ids.shape, "segment_ids"))
 
 
-def _spread(segments: Any, ids: Any) -> Any:
-    """For each id its segment's row, or zeros for a negative one."""
-    known = ids._fact.value
-    if known is not None and known.min(initial=0) >= 0:
-        return raw.GatherV2(segments, ids, 0)
-    spare = raw.Fill(join_sizes([1], sizes_of(segments)[1:]), raw.Cast(0, DstT=segments.dtype))
-    return raw.GatherV2(raw.ConcatV2([spare, segments], 0), raw.Maximum(ids, -1) + 1, 0)
-
-
 def _sum_gradient(grad: Any, segment_ids: Any) -> Any:
-    return _spread(grad, segment_ids)
+    return rows_or_zeros(grad, segment_ids)
 
 
 def _extreme_gradient(grad: Any, data: Any, segment_ids: Any, output: Any) -> Any:
-    chosen = raw.Equal(data, _spread(output, segment_ids))
+    chosen = raw.Equal(data, rows_or_zeros(output, segment_ids))
     ties = raw.UnsortedSegmentSum(raw.Cast(chosen, DstT=grad.dtype), segment_ids, size_at(output, 0))
-    return raw.SelectV2(chosen, _spread(grad / raw.Maximum(ties, 1), segment_ids), 0)
+    return raw.SelectV2(chosen, rows_or_zeros(grad / raw.Maximum(ties, 1), segment_ids), 0)
 
 
 def _product_gradient(grad: Any, data: Any, segment_ids: Any, output: Any) -> Any:
     """The product of the segment's other elements, found without dividing by zero."""
     count, is_zero = size_at(output, 0), raw.Equal(data, 0)
     nonzero, own_zeros = raw.SelectV2(is_zero, 1, data), raw.Cast(is_zero, DstT=dtypes.int32)
-    other_zeros = _spread(raw.UnsortedSegmentSum(own_zeros, segment_ids, count), segment_ids) - own_zeros
-    others = _spread(grad * raw.UnsortedSegmentProd(nonzero, segment_ids, count), segment_ids) / nonzero
+    other_zeros = (
+        rows_or_zeros(raw.UnsortedSegmentSum(own_zeros, segment_ids, count), segment_ids) - own_zeros
+    )
+    others = rows_or_zeros(grad * raw.UnsortedSegmentProd(nonzero, segment_ids, count), segment_ids) / nonzero
     return raw.SelectV2(other_zeros > 0, 0, others)
 
 
+def segment_sizes(ids: Any, segments: Any) -> Any:
+    """How many items each segment has, but at least one, in a form that can divide `segments`."""
+    counts = raw.Maximum(raw.UnsortedSegmentSum(raw.Fill(sizes_of(ids), 1), ids, size_at(segments, 0)), 1)
+    column = raw.Reshape(counts, join_sizes([-1], raw.Fill([rank_of(segments) - 1], 1)))
+    return cast(column, segments.dtype)
+
+
 def _mean_gradient(grad: Any, segment_ids: Any) -> Any:
-    ones = raw.Fill(sizes_of(segment_ids), raw.Cast(1, DstT=grad.dtype))
-    counts = raw.Maximum(raw.SegmentSum(raw.Cast(ones, DstT=dtypes.int32), segment_ids), 1)
-    column = raw.Reshape(counts, join_sizes([-1], raw.Fill([rank_of(grad) - 1], 1)))
-    return raw.GatherV2(grad / raw.Cast(column, DstT=grad.dtype), segment_ids, 0)
+    return raw.GatherV2(grad / segment_sizes(segment_ids, grad), segment_ids, 0)
 
 
 _GRADIENTS: dict[str, Any] = {
@@ -138,7 +128,7 @@ def _reduce_sorted(kind: str, data: Array, ids: Array, count: int | None = None)
     result = np.full((needed if count is None else count, *data.shape[1:]), int(kind == "Prod"), data.dtype)
     if ids.size:
         starts = np.flatnonzero(steps)
-        reduced = _UFUNCS[kind].reduceat(data, starts, 0, data.dtype)
+        reduced = UFUNCS[_COMBINE.get(kind, "add")].reduceat(data, starts, 0, data.dtype)
         if kind in ("Mean", "SqrtN"):
             lengths = np.diff(starts, append=ids.size).reshape(-1, *[1] * (data.ndim - 1))
             reduced = _divided(reduced, np.sqrt(lengths) if kind == "SqrtN" else lengths)
