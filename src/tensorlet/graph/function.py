@@ -172,9 +172,14 @@ class FunctionGraph(Graph):
         if is_plain and type(tensor) is EagerTensor and tensor._array.size <= 128:
             with self.control_dependencies(None):
                 return self.constant(tensor, None)
-        placeholder = self._captured[id(tensor)] = self._placeholder(tensor._fact, "capture")
-        self.captures.append((tensor, placeholder))
-        return placeholder
+        return self.capture(tensor)
+
+    def capture(self, tensor: Tensor) -> Output:
+        """The extra input that stands for an outside tensor."""
+        if id(tensor) not in self._captured:
+            self._captured[id(tensor)] = self._placeholder(tensor._fact, "capture")
+            self.captures.append((tensor, self._captured[id(tensor)]))
+        return self._captured[id(tensor)]
 
     def execute(self, bound: Bound, inputs: Sequence[Any], name: str | None) -> list[Any]:
         outputs = super().execute(bound, inputs, name)

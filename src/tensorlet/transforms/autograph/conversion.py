@@ -7,3 +7,7 @@ from typing import Any
 
 def converted(function: Any) -> Any:
     return function
+
+
+def converted_if_enabled(function: Any) -> Any:
+    return function

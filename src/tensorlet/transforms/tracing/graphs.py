@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tensorlet.core import nest
@@ -14,9 +14,9 @@ from tensorlet.core.registry import raw
 from tensorlet.core.specs import CompositeTensor, TypeSpec
 from tensorlet.core.tensor import EagerTensor, Tensor
 from tensorlet.graph import scopes
-from tensorlet.graph.function import Function, FunctionGraph
+from tensorlet.graph.function import FunctionGraph
 from tensorlet.graph.ir import Node, Output
-from tensorlet.runtime.variables import Variable
+from tensorlet.runtime.variables import Variable, note_access
 
 
 class UnliftableError(Exception):
@@ -28,6 +28,11 @@ class UserGraph(FunctionGraph):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        self.outputs: list[Output] = []
+        #: Nodes of outer graphs that ops in this one were told to wait for.
+        self.outer_dependencies: list[Node] = []
+        if self.outer_graph is not None:
+            self.collections = self.outer_graph.collections
         self._variables: dict[int, Variable] = {}
         #: The constants that stand for small outside tensors which could have gradients.
         self._inlined: dict[int, tuple[weakref.ref[Any], Output]] = {}
@@ -61,7 +66,27 @@ class UserGraph(FunctionGraph):
             self._inlined[id(tensor)] = weakref.ref(tensor), own
         return own
 
-    def finish(self, outputs: Sequence[Any]) -> Function:
+    def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Any:
+        items = None if control_inputs is None else list(control_inputs)
+        nodes = [getattr(item, "op", item) for item in items or () if isinstance(item, Node | Output)]
+        self.outer_dependencies += [node for node in nodes if node.graph is not self]
+        return super().control_dependencies(items)
+
+    def create_variable(self, variable: Variable, initial_value: Tensor) -> None:
+        """Gives a new variable its value at once, outside all traces."""
+        if trace := enclosing_trace():
+            trace.permit(variable)
+        with scopes.init_scope():
+            value = _lift(initial_value, trace.lifted if trace else {})
+            if scopes.current_graph() is None:
+                raw.AssignVariableOp(variable.handle, value)
+                return
+            name, constraint = variable.name.partition(":")[0] + "/", variable.constraint
+            made = Variable(value, variable.trainable, name=name, constraint=constraint, shape=variable.shape)
+            vars(variable).update(vars(made))
+
+    def set_outputs(self, outputs: Sequence[Any]) -> None:
+        """Ends the tracing, after which the captures are all known."""
         with self.as_default():
             self.outputs = [self.adopt(convert_to_tensor(output)) for output in outputs]
         # A tape may yet watch a tensor that outlives the trace, and then needs it among the call's inputs.
@@ -73,7 +98,6 @@ class UserGraph(FunctionGraph):
                 self.captures.append((tensor, own))
                 self._captured[id(tensor)] = own
         self._inlined.clear()
-        return super().finish(self.outputs)
 
     def add_inputs(self, spec: TypeSpec, name: str) -> list[Output]:
         """A placeholder for each tensor of a value."""
@@ -90,14 +114,18 @@ def _redefine(node: Node, op: str, attrs: dict[str, Any]) -> None:
 
 
 class TraceGraph(UserGraph):
-    """The body of a `tf.function`. A variable that is made in it gets its value at once, outside it."""
+    """The body of a `tf.function`."""
 
-    def __init__(self, name: str, may_create_variables: bool) -> None:
+    def __init__(
+        self, name: str, may_create_variables: bool, autograph: frozenset[str] | None = None
+    ) -> None:
         super().__init__(name)
         self.may_create_variables, self.created_variables = may_create_variables, False
+        #: The optional features of source conversion that are on, or None if there is no conversion.
+        self.autograph = autograph
         #: By the id of an input, the tensor that this call passed.
         self.values: dict[int, Tensor] = {}
-        self._lifted: dict[int, Tensor] = {}
+        self.lifted: dict[int, Tensor] = {}
         self.structured_input_signature: Any = None
         self.structured_outputs: Any = None
 
@@ -106,10 +134,10 @@ class TraceGraph(UserGraph):
         self._captured.setdefault(id(handle), placeholder)
 
     def forget_arguments(self) -> None:
-        self.values, self._lifted = {}, {}
+        self.values, self.lifted = {}, {}
         self._captured = {id(tensor): own for tensor, own in self.captures}
 
-    def create_variable(self, variable: Variable, initial_value: Tensor) -> None:
+    def permit(self, variable: Variable) -> None:
         if not self.may_create_variables:
             raise ValueError(
                 f"The tf.function {self.name} made the variable '{variable.name}' after its first trace. "
@@ -117,16 +145,14 @@ class TraceGraph(UserGraph):
                 "the function, or only if it does not exist yet."
             )
         self.created_variables = True
-        with scopes.init_scope():
-            value = _lift(initial_value, self._lifted)
-            if scopes.current_graph() is None:
-                raw.AssignVariableOp(variable.handle, value)
-                return
-            name = variable.name.partition(":")[0] + "/"
-            made = Variable(
-                value, variable.trainable, name=name, constraint=variable.constraint, shape=variable.shape
-            )
-            vars(variable).update(vars(made))
+
+
+def enclosing_trace() -> TraceGraph | None:
+    """The graph of the innermost `tf.function` that is being traced."""
+    graph: Any = scopes.current_graph()
+    while graph is not None and not isinstance(graph, TraceGraph):
+        graph = getattr(graph, "outer_graph", None)
+    return graph
 
 
 def _outer_value(placeholder: Output) -> Tensor:
@@ -194,3 +220,13 @@ def with_tensors(structure: Any, tensors: Sequence[Any]) -> Any:
         leaf if leaf is None else next(remaining) for leaf in nest.flatten(structure, expand_composites=True)
     ]
     return nest.pack_sequence_as(structure, leaves, expand_composites=True)
+
+
+def share_captures(graphs: Sequence[UserGraph]) -> list[Tensor]:
+    """Gives the graphs of one control-flow op the same captures, in the same order, and returns those."""
+    shared = list({id(tensor): tensor for graph in graphs for tensor in graph.captured}.values())
+    for graph in graphs:
+        graph.captures = [(tensor, graph.capture(tensor)) for tensor in shared]
+        for variable in graph.variables:
+            note_access(variable)
+    return shared

@@ -16,6 +16,7 @@ from tensorlet.core.dispatch import executing_eagerly, state
 from tensorlet.core.specs import TensorSpec, TypeSpec
 from tensorlet.graph import scopes
 from tensorlet.runtime.variables import Variable
+from tensorlet.transforms.autograph.options import feature_names
 from tensorlet.transforms.tracing import keys
 from tensorlet.transforms.tracing.calls import QuickCalls
 from tensorlet.transforms.tracing.concrete import ConcreteFunction
@@ -60,6 +61,7 @@ class Function(QuickCalls):
         jit_compile: bool | None = None,
         reduce_retracing: bool = False,
         attributes: dict[str, Any] | None = None,
+        features: frozenset[str] = frozenset(),
     ) -> None:
         if not callable(python_function):
             raise TypeError(f"tf.function needs a callable, not {python_function!r}.")
@@ -75,6 +77,7 @@ class Function(QuickCalls):
         self.autograph, self.jit_compile, self.reduce_retracing = autograph, jit_compile, reduce_retracing
         #: For the FunctionDef of each trace.
         self.attributes = attributes or {}
+        self._features = features
         for name in functools.WRAPPER_ASSIGNMENTS:
             if hasattr(python_function, name):
                 setattr(self, name, getattr(python_function, name))
@@ -105,7 +108,7 @@ class Function(QuickCalls):
             self.reduce_retracing,
             self.attributes,
         )
-        return Function, (self.python_function, *options)
+        return Function, (self.python_function, *options, self._features)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None or self._instance is not None:
@@ -259,7 +262,9 @@ class Function(QuickCalls):
             from tensorlet.transforms.autograph.conversion import converted
 
             body = converted(body)
-        graph = TraceGraph(valid_name(self.name), may_create_variables=not self._trace_count)
+        graph = TraceGraph(
+            valid_name(self.name), not self._trace_count, self._features if self.autograph else None
+        )
         concrete = trace(graph, body, self.parameters, signature, leaves)
         self._trace_count += 1
         if graph.created_variables:
@@ -350,8 +355,6 @@ def function(
 
     Every trace is compiled, so `jit_compile` changes only what a SavedModel records.
     """
-    if experimental_autograph_options:
-        raise NotImplementedError("tf.function does not support experimental_autograph_options.")
     attributes = dict(experimental_attributes or {})
     if experimental_implements is not None:
         attributes["_implements"] = experimental_implements
@@ -362,6 +365,7 @@ def function(
         jit_compile=experimental_compile if jit_compile is None else jit_compile,
         reduce_retracing=bool(reduce_retracing or experimental_relax_shapes),
         attributes=attributes,
+        features=feature_names(experimental_autograph_options),
     )
     return decorate if func is None else decorate(func)
 

@@ -59,6 +59,7 @@ def trace(
             results = as_results(body(*args, **kwargs), graph.name)
             outputs = [raw.Identity(tensor) for tensor in flat_tensors(results)]
             results = with_tensors(results, outputs)
+        graph.set_outputs(outputs)
         function = graph.finish(outputs)
     finally:
         graph.forget_arguments()

@@ -1,0 +1,97 @@
+"""Taking tensors apart along their first axis for a loop, and putting its results together."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.conversion import convert_to_tensor
+from tensorlet.core.registry import raw
+from tensorlet.core.specs import CompositeTensor, TensorSpec
+from tensorlet.ops.lists import shape_argument
+from tensorlet.ops.ragged_tensor import RaggedTensor, RaggedTensorSpec
+from tensorlet.transforms.control_flow.tensor_array import TensorArray
+
+
+def leading_size(value: Any) -> Any:
+    """The size of the first axis: a Python int if it is known."""
+    if value.shape.rank == 0:
+        raise ValueError(f"Cannot loop over the scalar {value!r}: it must have at least one dimension.")
+    if value.shape[0] is not None:
+        return value.shape[0]
+    return value.nrows(dtypes.int32) if isinstance(value, RaggedTensor) else raw.Shape(value)[0]
+
+
+class Rows:
+    """The rows of a tensor or a ragged tensor, by index."""
+
+    def __init__(self, value: Any) -> None:
+        if isinstance(value, CompositeTensor) and not isinstance(value, RaggedTensor):
+            raise NotImplementedError(f"Looping over a {type(value).__name__} is not supported.")
+        self.value = value if isinstance(value, RaggedTensor) else convert_to_tensor(value)
+        self.count = leading_size(self.value)
+        self._sizes, self._list = shape_argument(self.value.shape[1:].plain), None
+        # The gradient of one item of a list is small, while that of one row is the size of the tensor.
+        if not isinstance(value, RaggedTensor) and self.value.dtype.kind in ("float", "complex"):
+            self._list = raw.TensorListFromTensor(self.value, self._sizes)
+
+    def __getitem__(self, index: Any) -> Any:
+        if self._list is not None:
+            return raw.TensorListGetItem(self._list, index, self._sizes, element_dtype=self.value.dtype)
+        return (
+            self.value[index] if isinstance(self.value, RaggedTensor) else raw.GatherV2(self.value, index, 0)
+        )
+
+
+def common_count(sources: list[Rows]) -> Any:
+    """The number of rows that all must have."""
+    known = reduce(shapes.merge_dims, (rows.value.shape[0] for rows in sources))
+    count = sources[0].count if known is None else known
+    for rows in sources:
+        if rows.count is not count and not isinstance(rows.count, int):
+            raw.Assert(raw.Equal(rows.count, count), ["The first dimensions differ:", rows.count, count])
+    return count
+
+
+class Stacker:
+    """Collects one result of each iteration. Its arrays are loop variables."""
+
+    def __init__(self, spec: Any, count: Any, infer_shape: bool) -> None:
+        self.spec = spec if isinstance(spec, TensorSpec | RaggedTensorSpec) else None
+        if self.spec is None:
+            if hasattr(spec, "_component_specs"):
+                raise NotImplementedError(f"Results of the type {spec!r} cannot be stacked.")
+            self.spec = TensorSpec(None, spec)
+        spec = self.spec
+        if isinstance(spec, TensorSpec):
+            self.arrays = [TensorArray(spec.dtype, count, infer_shape=infer_shape, element_shape=spec.shape)]
+            return
+        # The flat values, and the row lengths at each level of the stacked result.
+        inner = None if spec.shape.rank is None else [None, *spec.shape[spec.ragged_rank + 1 :]]
+        parts = [(spec.dtype, inner)] + [(spec.row_splits_dtype, [None])] * (spec.ragged_rank + 1)
+        self.arrays = [
+            TensorArray(dtype, count, infer_shape=False, element_shape=shape) for dtype, shape in parts
+        ]
+
+    def written(self, arrays: list[TensorArray], index: Any, value: Any) -> list[TensorArray]:
+        spec, parts = self.spec, [value]
+        if isinstance(spec, RaggedTensorSpec):
+            ragged = isinstance(value, RaggedTensor)
+            value = value if ragged else convert_to_tensor(value)
+            if spec.ragged_rank != (value.ragged_rank if ragged else 0) or spec.dtype is not value.dtype:
+                raise ValueError(f"The function returned {value!r:.200}, which does not fit {spec!r}.")
+            lengths = [[leading_size(value)], *(value.nested_row_lengths() if ragged else ())]
+            parts = [value.flat_values if ragged else value]
+            parts += [raw.Cast(part, DstT=spec.row_splits_dtype) for part in lengths]
+        elif isinstance(value, CompositeTensor):
+            raise ValueError(
+                f"The function returned a {type(value).__name__}. Say so in fn_output_signature."
+            )
+        return [array.write(index, part) for array, part in zip(arrays, parts)]
+
+    def result(self, arrays: list[TensorArray]) -> Any:
+        if isinstance(self.spec, TensorSpec):
+            return arrays[0].stack()
+        values, *lengths = (array.concat() for array in arrays)
+        return RaggedTensor.from_nested_row_lengths(values, lengths, validate=False)
