@@ -224,7 +224,7 @@ def test_a_manager_of_a_copy_deletes_nothing_of_the_original(tmp_path):
 
 def test_intervals(tmp_path, monkeypatch):
     step, now = tf.Variable(0), [1e9]
-    monkeypatch.setattr("tensorlet.saving.manager.time.time", lambda: now[0])
+    monkeypatch.setattr("tensorlet.saving.checkpoints.manager.time.time", lambda: now[0])
     manager = tf.train.CheckpointManager(
         tf.train.Checkpoint(step=step), tmp_path, 1, 2, step_counter=step, checkpoint_interval=2
     )

@@ -96,7 +96,6 @@ def test_tables_that_functions_find_by_name_are_private_to_a_load(tmp_path):
             keys, values = (tensorflow.constant([number], "int64") for number in (0, self.value))
             tensorflow.raw_ops.LookupTableImportV2(table_handle=self.table(), keys=keys, values=values)
 
-        @tensorflow.function(input_signature=[], autograph=False)
         def find(self):
             zero = tensorflow.constant(0, "int64")
             return tensorflow.raw_ops.LookupTableFindV2(
@@ -105,10 +104,10 @@ def test_tables_that_functions_find_by_name_are_private_to_a_load(tmp_path):
 
     for value in (1, 2):
         root = tensorflow.train.Checkpoint(table=Initializer())
-        root.table.value = value
+        root.table.value, root.find = value, tensorflow.function(root.table.find, [], autograph=False)
         tensorflow.saved_model.save(root, str(tmp_path / str(value)))
     models = [tf.saved_model.load(tmp_path / name) for name in "12"]
-    assert [model.table.find().numpy() for model in models] == [1, 2]
+    assert [model.find().numpy() for model in models] == [1, 2]
 
 
 @pytest.mark.parametrize(("writer", "reader"), [(tf, tensorflow), (tensorflow, tf)])

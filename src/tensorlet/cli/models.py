@@ -51,7 +51,7 @@ def _choose(signatures: Collection[str], name: str | None) -> str:
 
 
 def open_signature(path: str, name: str | None, tags: list[str] | None) -> Signature:
-    from tensorlet.saving.loading import load
+    from tensorlet.saving.loading.loader import load
 
     kind, path = locate(path)
     if kind != SAVED_MODEL:

@@ -93,7 +93,7 @@ class GradientWriter(LibraryWriter):
 
     def fill_node(self, proto: Any, node: Node, *args: Any, **kwargs: Any) -> None:
         super().fill_node(proto, node, *args, **kwargs)
-        cache = node._bound.cache if node._bound else {}
+        cache: Any = node._bound.cache if node._bound else {}
         is_custom = SAVED_GRADIENT in cache or pullbacks.PYTHON_GRADIENT in cache
         if is_custom and cache.get(SAVED_GRADIENT) not in self.gradients:
             # A name that nothing is registered under makes the gradient an error, and not the wrong one.

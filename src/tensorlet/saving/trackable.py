@@ -63,7 +63,8 @@ class Trackable:
 
     def __getstate__(self) -> Any:
         """A copy does not take part in a restore that is under way."""
-        return {name: value for name, value in vars(self).items() if name != "_awaited"}
+        held: Any = super().__getstate__()
+        return {name: held[name] for name in held if name != "_awaited"} if isinstance(held, dict) else held
 
 
 class AutoTrackable(Trackable):

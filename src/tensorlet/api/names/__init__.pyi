@@ -1,4 +1,5 @@
 from . import autodiff as autodiff
+from . import autograph as autograph
 from . import bitwise as bitwise
 from . import compat as compat
 from . import config as config
@@ -91,6 +92,16 @@ from tensorlet.api.array.selection import tensor_scatter_nd_min as tensor_scatte
 from tensorlet.api.array.selection import tensor_scatter_nd_sub as tensor_scatter_nd_sub
 from tensorlet.api.array.selection import tensor_scatter_nd_update as tensor_scatter_nd_update
 from tensorlet.api.array.selection import where as where
+from tensorlet.api.debugging import Assert as Assert
+from tensorlet.api.debugging import assert_equal as assert_equal
+from tensorlet.api.debugging import assert_greater as assert_greater
+from tensorlet.api.debugging import assert_less as assert_less
+from tensorlet.api.debugging import assert_rank as assert_rank
+from tensorlet.api.effects import group as group
+from tensorlet.api.effects import no_op as no_op
+from tensorlet.api.effects import print_values as _print
+from tensorlet.api.effects import timestamp as timestamp
+from tensorlet.api.effects import together as _tuple
 from tensorlet.api.linalg.contractions import einsum as einsum
 from tensorlet.api.linalg.contractions import tensordot as tensordot
 from tensorlet.api.linalg.decompositions import eig as eig
@@ -229,6 +240,8 @@ from tensorlet.runtime.variables import VariableAggregation as VariableAggregati
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.runtime.variables import variable_creator_scope as variable_creator_scope
 from tensorlet.saving.module import Module as Module
+from tensorlet.transforms.callbacks import numpy_function as numpy_function
+from tensorlet.transforms.callbacks import py_function as py_function
 from tensorlet.transforms.control_flow.branches import case as case
 from tensorlet.transforms.control_flow.branches import cond as cond
 from tensorlet.transforms.control_flow.branches import switch_case as switch_case
@@ -253,6 +266,8 @@ from tensorlet.transforms.gradients.tape import GradientTape as GradientTape
 from tensorlet.transforms.tracing.polymorphic import function as function
 
 space_to_batch = _space_to_batch
+print = _print
+tuple = _tuple
 matrix_square_root = _matrix_square_root
 constant_initializer = _constant_initializer
 ones_initializer = _ones_initializer

@@ -1,5 +1,5 @@
 from . import experimental as experimental
-from tensorlet.saving.exporting import save as save
+from tensorlet.saving.exporting.writer import save as save
 from tensorlet.saving.layout import ASSETS_DIRECTORY as ASSETS_DIRECTORY
 from tensorlet.saving.layout import ASSETS_KEY as ASSETS_KEY
 from tensorlet.saving.layout import CLASSIFY_INPUTS as CLASSIFY_INPUTS
@@ -25,7 +25,7 @@ from tensorlet.saving.layout import TRAINING as TRAINING
 from tensorlet.saving.layout import VARIABLES_DIRECTORY as VARIABLES_DIRECTORY
 from tensorlet.saving.layout import VARIABLES_FILENAME as VARIABLES_FILENAME
 from tensorlet.saving.layout import contains_saved_model as contains_saved_model
-from tensorlet.saving.loading import load as load
+from tensorlet.saving.loading.loader import load as load
 from tensorlet.saving.options import LoadOptions as LoadOptions
 from tensorlet.saving.options import SaveOptions as SaveOptions
 from tensorlet.saving.trackable import Asset as Asset

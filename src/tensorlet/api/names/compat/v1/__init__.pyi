@@ -1,3 +1,4 @@
+from . import autograph as autograph
 from . import bitwise as bitwise
 from . import compat as compat
 from . import config as config
@@ -85,7 +86,6 @@ from tensorlet.api.array.movement import tile as tile
 from tensorlet.api.array.movement import unstack as unstack
 from tensorlet.api.array.ordering import argsort as argsort
 from tensorlet.api.array.ordering import legacy_bincount as _bincount
-from tensorlet.api.array.ordering import check_numerics as check_numerics
 from tensorlet.api.array.ordering import legacy_confusion_matrix as _confusion_matrix
 from tensorlet.api.array.ordering import edit_distance as edit_distance
 from tensorlet.api.array.ordering import histogram_fixed_width as histogram_fixed_width
@@ -120,6 +120,36 @@ from tensorlet.api.array.selection import unsorted_segment_prod as unsorted_segm
 from tensorlet.api.array.selection import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
 from tensorlet.api.array.selection import unsorted_segment_sum as unsorted_segment_sum
 from tensorlet.api.array.selection import where as _where_v2
+from tensorlet.api.debugging import Assert as Assert
+from tensorlet.api.debugging import legacy_assert_equal as _assert_equal
+from tensorlet.api.debugging import legacy_assert_greater as _assert_greater
+from tensorlet.api.debugging import legacy_assert_greater_equal as _assert_greater_equal
+from tensorlet.api.debugging import assert_integer as assert_integer
+from tensorlet.api.debugging import legacy_assert_less as _assert_less
+from tensorlet.api.debugging import legacy_assert_less_equal as _assert_less_equal
+from tensorlet.api.debugging import legacy_assert_near as _assert_near
+from tensorlet.api.debugging import legacy_assert_negative as _assert_negative
+from tensorlet.api.debugging import legacy_assert_non_negative as _assert_non_negative
+from tensorlet.api.debugging import legacy_assert_non_positive as _assert_non_positive
+from tensorlet.api.debugging import legacy_assert_none_equal as _assert_none_equal
+from tensorlet.api.debugging import legacy_assert_positive as _assert_positive
+from tensorlet.api.debugging import assert_proper_iterable as assert_proper_iterable
+from tensorlet.api.debugging import legacy_assert_rank as _assert_rank
+from tensorlet.api.debugging import legacy_assert_rank_at_least as _assert_rank_at_least
+from tensorlet.api.debugging import legacy_assert_rank_in as _assert_rank_in
+from tensorlet.api.debugging import assert_same_float_dtype as assert_same_float_dtype
+from tensorlet.api.debugging import legacy_assert_scalar as _assert_scalar
+from tensorlet.api.debugging import assert_type as assert_type
+from tensorlet.api.debugging import check_numerics as check_numerics
+from tensorlet.api.debugging import is_numeric_tensor as is_numeric_tensor
+from tensorlet.api.debugging import verify_tensor_all_finite as verify_tensor_all_finite
+from tensorlet.api.effects import legacy_print as _Print
+from tensorlet.api.effects import group as group
+from tensorlet.api.effects import legacy_name_scope as _name_scope
+from tensorlet.api.effects import no_op as no_op
+from tensorlet.api.effects import print_values as _print
+from tensorlet.api.effects import timestamp as timestamp
+from tensorlet.api.effects import legacy_together as _tuple
 from tensorlet.api.files import matching_files as matching_files
 from tensorlet.api.files import parse_tensor as parse_tensor
 from tensorlet.api.files import read_file as read_file
@@ -410,6 +440,9 @@ from tensorlet.runtime.seeds import set_seed as _set_random_seed
 from tensorlet.runtime.variables import Variable as Variable
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.saving.module import Module as Module
+from tensorlet.transforms.callbacks import numpy_function as numpy_function
+from tensorlet.transforms.callbacks import py_func as py_func
+from tensorlet.transforms.callbacks import py_function as py_function
 from tensorlet.transforms.control_flow.branches import case as case
 from tensorlet.transforms.control_flow.branches import legacy_cond as _cond
 from tensorlet.transforms.control_flow.branches import switch_case as switch_case
@@ -443,6 +476,25 @@ tensor_scatter_add = _tensor_scatter_add
 tensor_scatter_sub = _tensor_scatter_sub
 tensor_scatter_update = _tensor_scatter_update
 where_v2 = _where_v2
+assert_equal = _assert_equal
+assert_greater = _assert_greater
+assert_greater_equal = _assert_greater_equal
+assert_less = _assert_less
+assert_less_equal = _assert_less_equal
+assert_near = _assert_near
+assert_negative = _assert_negative
+assert_non_negative = _assert_non_negative
+assert_non_positive = _assert_non_positive
+assert_none_equal = _assert_none_equal
+assert_positive = _assert_positive
+assert_rank = _assert_rank
+assert_rank_at_least = _assert_rank_at_least
+assert_rank_in = _assert_rank_in
+assert_scalar = _assert_scalar
+Print = _Print
+name_scope = _name_scope
+print = _print
+tuple = _tuple
 matrix_determinant = _matrix_determinant
 matrix_square_root = _matrix_square_root
 self_adjoint_eig = _self_adjoint_eig

@@ -2,7 +2,7 @@ from . import constants as constants
 from . import experimental as experimental
 from . import signature_constants as signature_constants
 from . import tag_constants as tag_constants
-from tensorlet.saving.exporting import save as save
+from tensorlet.saving.exporting.writer import save as save
 from tensorlet.saving.layout import ASSETS_DIRECTORY as ASSETS_DIRECTORY
 from tensorlet.saving.layout import ASSETS_KEY as ASSETS_KEY
 from tensorlet.saving.layout import CLASSIFY_INPUTS as CLASSIFY_INPUTS
@@ -29,7 +29,7 @@ from tensorlet.saving.layout import TPU as TPU
 from tensorlet.saving.layout import TRAINING as TRAINING
 from tensorlet.saving.layout import VARIABLES_DIRECTORY as VARIABLES_DIRECTORY
 from tensorlet.saving.layout import VARIABLES_FILENAME as VARIABLES_FILENAME
-from tensorlet.saving.loading import load as _load_v2
+from tensorlet.saving.loading.loader import load as _load_v2
 from tensorlet.saving.options import SaveOptions as SaveOptions
 from tensorlet.saving.trackable import Asset as Asset
 

@@ -1,2 +1,2 @@
-from tensorlet.saving.exporting import save as save
+from tensorlet.saving.exporting.writer import save as save
 from tensorlet.saving.trackable import TrackableResource as TrackableResource

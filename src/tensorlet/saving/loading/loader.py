@@ -22,10 +22,11 @@ from tensorlet.graph.library import Library
 from tensorlet.graph.support import check_supported
 from tensorlet.runtime.executable import run_function
 from tensorlet.runtime.variables import Variable
-from tensorlet.saving import layout, loaded, structures
+from tensorlet.saving import layout, structures
+from tensorlet.saving.checkpoints.restoring import Restoration
+from tensorlet.saving.loading import loaded
+from tensorlet.saving.loading.restored_function import RestoredFunction
 from tensorlet.saving.options import LoadOptions
-from tensorlet.saving.restored_function import RestoredFunction
-from tensorlet.saving.restoring import Restoration
 from tensorlet.saving.trackable import Asset
 from tensorlet.transforms.tracing.concrete import ConcreteFunction
 from tensorlet.transforms.tracing.parameters import Parameters
@@ -52,6 +53,8 @@ def load(
         if not meta_graph.HasField("object_graph_def"):
             from tensorlet.saving.v1.load import load_as_object
 
+            if options and options.experimental_skip_checkpoint:
+                raise NotImplementedError("experimental_skip_checkpoint is for TensorFlow 2's models only.")
             return load_as_object(meta_graph, directory, rights)
         if scopes.current_graph() is not None:
             raise NotImplementedError(
@@ -108,20 +111,21 @@ class _Loader:
         self._meta_graph, self._directory, self._library, self._scope = meta_graph, directory, library, scope
         self._nodes = meta_graph.object_graph_def.nodes
         self._objects: dict[int, Any] = {}
+        self._failures: dict[int, errors.OpError] = {}
         self._resources_begun: set[int] = set()
 
     def _damaged(self, reason: str) -> errors.DataLossError:
         return errors.DataLossError(f"The SavedModel at {self._directory} is damaged: {reason}.")
 
     def load(self, options: LoadOptions) -> Any:
-        root = self._object(0)
         parents = [
             n for n, node in enumerate(self._nodes) if node.WhichOneof("kind") in ("user_object", "resource")
         ]
-        for number in dict.fromkeys([0, *parents]):
-            self._add_children(self._object(number), self._nodes[number])
         resources = {n: value for n in parents if isinstance(value := self._object(n), loaded.LoadedResource)}
         resources = {n: resource for n, resource in resources.items() if self._check_resource(resource, n)}
+        for number in dict.fromkeys([0, *parents]):
+            self._add_children(self._object(number), number)
+        root = self._object(0)
         if isinstance(root, loaded.LoadedObject):
             self._describe(root, options)
         if self._library.registered_gradients:
@@ -221,7 +225,8 @@ class _Loader:
             num_positional_args=saved.allowed_positional_arguments,
         )
 
-    def _add_children(self, parent: Any, node: Any) -> None:
+    def _add_children(self, parent: Any, number: int) -> None:
+        node = self._nodes[number]
         children = {edge.local_name: self._object(edge.node_id, edge.local_name) for edge in node.children}
         if isinstance(parent, list):
             # What was not trackable leaves a gap.
@@ -246,6 +251,7 @@ class _Loader:
             parent._saveables = {
                 name: (self._object(pair.save_function), self._object(pair.restore_function))
                 for name, pair in sorted(node.saveable_objects.items())
+                if number not in self._failures
             }
 
     def _capture(self, number: int) -> Any:
@@ -273,8 +279,8 @@ class _Loader:
                 for trace in self._trace_names(number, name):
                     check_supported(self._function(trace))
         except (errors.NotFoundError, errors.UnimplementedError) as error:
-            resource._resource_handle = EagerTensor(box(loaded.UnavailableResource(error)), dtypes.resource)
-            resource._saveables = {}
+            resource._resource_handle = EagerTensor(box(error), dtypes.resource)
+            self._failures[number] = error
             return False
         return True
 
@@ -301,7 +307,8 @@ class _Loader:
         declared = function.input_dtypes[len(function.input_dtypes) - len(captured) :]
         if [tensor.dtype for tensor in captured] != list(declared):
             raise self._damaged(f"the function {name!r} does not take what it captures")
-        return ConcreteFunction(
+        failure = next(filter(None, map(self._failures.get, saved.bound_inputs)), None)
+        made: Any = (loaded.UnusableFunction if failure else ConcreteFunction)(
             function,
             captured,
             signature,
@@ -310,6 +317,9 @@ class _Loader:
             parameters=parameters,
             **flat_call,
         )
+        if failure:
+            made.failure = failure
+        return made
 
     def _bind_gradients(self) -> None:
         from tensorlet.saving.saved_gradients import bind_loaded

@@ -12,15 +12,16 @@ from tensorlet.graph.exporting import graph_to_proto
 from tensorlet.graph.ir import Output
 from tensorlet.graph.scopes import inside_function
 from tensorlet.runtime.variables import Variable
-from tensorlet.saving import layout, publishing, structures
-from tensorlet.saving.checkpoint import write_values
-from tensorlet.saving.export_graph import KINDS, ExportGraph, traces_of
-from tensorlet.saving.loaded import SignatureMap
+from tensorlet.saving import layout, structures
+from tensorlet.saving.checkpoints.checkpoint import write_values
+from tensorlet.saving.exporting import publishing
+from tensorlet.saving.exporting.export_graph import KINDS, ExportGraph, traces_of
+from tensorlet.saving.exporting.serving_graph import ServingGraph
+from tensorlet.saving.exporting.signatures import FUNCTIONS, flat_inputs
+from tensorlet.saving.loading.loaded import SignatureMap
 from tensorlet.saving.object_graph import variable_name
 from tensorlet.saving.options import SaveOptions
 from tensorlet.saving.saved_gradients import GradientWriter
-from tensorlet.saving.serving_graph import ServingGraph
-from tensorlet.saving.signatures import FUNCTIONS, flat_inputs
 from tensorlet.saving.trackable import Asset, TrackableResource
 from tensorlet.transforms.tracing.concrete import ConcreteFunction
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorlet.files import paths
 from tensorlet.formats import bundle, checkpoints
-from tensorlet.saving.checkpoint import Checkpoint
+from tensorlet.saving.checkpoints.checkpoint import Checkpoint
 from tensorlet.saving.options import CheckpointOptions
 
 

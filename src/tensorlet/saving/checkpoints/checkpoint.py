@@ -18,9 +18,9 @@ from tensorlet.formats import bundle, checkpoints
 from tensorlet.graph.scopes import inside_function
 from tensorlet.runtime.variables import Variable
 from tensorlet.saving import layout
+from tensorlet.saving.checkpoints.restoring import LoadStatus, NameBasedRestoration, Restoration
 from tensorlet.saving.object_graph import OBJECT_GRAPH_KEY, ObjectGraph, children_of, is_tracked
 from tensorlet.saving.options import CheckpointOptions
-from tensorlet.saving.restoring import LoadStatus, NameBasedRestoration, Restoration
 from tensorlet.saving.trackable import AutoTrackable
 
 

@@ -10,6 +10,7 @@ from tensorlet.core import errors
 from tensorlet.core.conversion import make_tensor
 from tensorlet.graph.scopes import init_scope
 from tensorlet.saving.trackable import AutoTrackable, Trackable, TrackableResource
+from tensorlet.transforms.tracing.concrete import ConcreteFunction
 
 
 class LoadedObject(AutoTrackable):
@@ -46,7 +47,7 @@ class LoadedObject(AutoTrackable):
         return {name: [item["name"].numpy().decode() for item in items] for name, items in listed.items()}
 
     def _serialize_to_tensors(self) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for name, (save, _) in self._saveables.items():
             listed = (item["tensor"] for item in save(make_tensor(""))) if name else ()
             found.update(zip(self._saved_names[name], listed) if name else save())
@@ -84,19 +85,16 @@ class LoadedResource(LoadedObject, TrackableResource):
     """A table or another resource. Its saved functions are attributes that hide the methods of their names."""
 
 
-class UnavailableResource:
-    """Stands behind the handle of a resource that could not be made, and says why to whatever uses it."""
+class UnusableFunction(ConcreteFunction):
+    """A function that captures a resource which could not be made. It can be looked at, but not called."""
 
-    def __init__(self, reason: errors.OpError) -> None:
-        self._reason = reason
+    failure: errors.OpError
+    on_arrays = None  # type: ignore[assignment]
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("dtype", "shape"):
-            raise AttributeError(name)
-        raise type(self._reason)(repr(self))
-
-    def __repr__(self) -> str:
-        return f"a resource that could not be loaded. {self._reason}"
+    def call_flat(self, tensors: Any) -> Any:
+        raise type(self.failure)(
+            f"{self.graph_function.name} uses a resource that cannot be loaded. {self.failure}"
+        )
 
 
 class SignatureMap(Trackable, Mapping[str, Any]):

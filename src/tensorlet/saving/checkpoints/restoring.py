@@ -9,12 +9,14 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from tensorlet.core import errors, shapes
+from tensorlet.core.resources import VariableState
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.formats import protos
 from tensorlet.formats.slices import CheckpointReader
 from tensorlet.graph.scopes import init_scope
 from tensorlet.runtime.variables import Variable
-from tensorlet.saving import containers, object_graph
+from tensorlet.saving import object_graph
+from tensorlet.saving.checkpoints import containers
 from tensorlet.saving.object_graph import ATTRIBUTES, OBJECT_GRAPH_KEY, VARIABLE_VALUE, ObjectGraph
 from tensorlet.saving.trackable import Trackable
 
@@ -29,7 +31,7 @@ class _Changes:
 
     def __init__(self, reader: CheckpointReader, fetch: Fetch | None) -> None:
         self._reader, self._fetch = reader, fetch or (lambda variable, key: (reader.read(key),))
-        self._variables: list[tuple[Variable, tuple[Any, ...]]] = []
+        self._variables: list[tuple[VariableState, tuple[Any, ...]]] = []
         self._others: list[tuple[Trackable, dict[str, Any], dict[str, Any]]] = []
 
     def _check_dtype(self, key: str, wanted: Any) -> tuple[int, ...]:
@@ -41,13 +43,16 @@ class _Changes:
         return shape
 
     def add_variable(self, variable: Variable, key: str) -> None:
-        shape = self._check_dtype(key, variable.state.dtype)
-        if not shapes.compatible(shape, variable.state.shape):
+        held = variable.state
+        if held is None:
+            raise NotImplementedError(f"{variable.name} is in a tf.Graph: use tf.compat.v1.train.Saver.")
+        shape = self._check_dtype(key, held.dtype)
+        if not shapes.compatible(shape, held.shape):
             raise ValueError(
                 f"Received incompatible tensor with shape {shape} when attempting to restore variable "
                 f"with shape {variable.shape} and name {variable.name}, from {key} in {self._reader.path}."
             )
-        self._variables.append((variable, self._fetch(variable, key)))
+        self._variables.append((held, self._fetch(variable, key)))
 
     def add_tensors(self, trackable: Trackable, key_prefix: str) -> None:
         before, after = trackable._serialize_to_tensors(), {}
@@ -66,8 +71,8 @@ class _Changes:
                 for changed, before, _ in self._others[: done + 1]:
                     changed._restore_from_tensors(before)
                 raise
-        for variable, arguments in self._variables:
-            variable.state.write(*arguments)
+        for held, arguments in self._variables:
+            held.write(*arguments)
 
 
 class Restoration:
@@ -79,10 +84,10 @@ class Restoration:
         stored = reader.read(OBJECT_GRAPH_KEY)
         if stored.shape != () or not isinstance(stored[()], bytes):
             raise errors.DataLossError(f"Cannot read {what}: it is not one string.")
-        self._nodes = protos.parse_binary(protos.TrackableObjectGraph, stored[()], what).nodes
+        self._nodes: Any = protos.parse_binary(protos.TrackableObjectGraph, stored[()], what).nodes
         if not self._nodes:
             raise errors.DataLossError(f"Cannot read {what}: it is empty.")
-        self._valued = object_graph.nodes_with_values(self._nodes)
+        self._valued: set[int] = object_graph.nodes_with_values(self._nodes)
         #: Each matched object by id, with the nodes that it was matched to.
         self._matches: dict[int, tuple[Any, set[int]]] = {}
         #: The first object that each node was matched to.
@@ -133,7 +138,7 @@ class _Walk:
         self._queue: deque[tuple[Any, int]] = deque()
         # What the restoration learns is kept apart until the values are in place.
         self._matches: dict[int, tuple[Any, set[int]]] = {}
-        self._objects = dict(restoration._objects)
+        self._objects: dict[int, Any] = {}
         self._slots = list(restoration._unplaced_slots)
         self._restored: set[int] = set()
         self._used: list[int] = []
@@ -150,7 +155,8 @@ class _Walk:
         self._changes.apply()
         restoration = self._restoration
         restoration._matches.update(self._matches)
-        restoration._objects, restoration._unplaced_slots = self._objects, self._slots
+        restoration._objects.update(self._objects)
+        restoration._unplaced_slots = self._slots
         restoration.restored |= self._restored
         for used in self._used:
             restoration.unused.pop(used, None)
@@ -164,7 +170,8 @@ class _Walk:
         if number in self._matches[id(value)][1]:
             return
         self._matches[id(value)][1].add(number)
-        self._objects.setdefault(number, value)
+        if number not in self._restoration._objects:
+            self._objects.setdefault(number, value)
         node = self._nodes[number]
         if node.registered_saver.name:
             raise errors.UnimplementedError(
@@ -204,7 +211,8 @@ class _Walk:
         waiting, self._slots = self._slots, []
         existing: dict[int, dict[tuple[int, str], Any]] = {}
         for optimizer, slot in waiting:
-            variable, number = self._objects.get(slot.original_variable_node_id), slot.slot_variable_node_id
+            original, number = slot.original_variable_node_id, slot.slot_variable_node_id
+            variable = self._objects.get(original, self._restoration._objects.get(original))
             if variable is None or number not in self._restoration._valued:
                 self._slots.append((optimizer, slot))
                 continue

@@ -31,7 +31,7 @@ class _Watched(Trackable):
         self._catch_up()
 
     def __reduce__(self) -> Any:
-        plain = dict if isinstance(self, dict) else list
+        plain: Any = dict if isinstance(self, dict) else list
         return plain, (plain(self),)
 
 

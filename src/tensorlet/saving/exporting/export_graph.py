@@ -12,10 +12,10 @@ from tensorlet.core.specs import TensorSpec
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.runtime.variables import Variable, variable_of
 from tensorlet.saving import structures
-from tensorlet.saving.loaded import LoadedResource, SignatureMap
+from tensorlet.saving.exporting.signatures import FUNCTIONS, make_signatures
+from tensorlet.saving.loading.loaded import LoadedResource, SignatureMap
+from tensorlet.saving.loading.restored_function import RestoredFunction
 from tensorlet.saving.object_graph import STATEFUL, ObjectGraph, children_of, has_own_tensors
-from tensorlet.saving.restored_function import RestoredFunction
-from tensorlet.saving.signatures import FUNCTIONS, make_signatures
 from tensorlet.saving.trackable import Asset, AssetPath, AutoTrackable, Trackable, TrackableResource
 from tensorlet.transforms.tracing.concrete import ConcreteFunction
 from tensorlet.transforms.tracing.polymorphic import Function
@@ -29,7 +29,7 @@ def _traced(body: Callable[..., Any], *specs: Any) -> Function:
 
 def _methods(value: AutoTrackable) -> dict[str, Any]:
     """The `tf.function`s of an object's class, bound to it."""
-    found = {}
+    found: dict[str, Any] = {}
     for cls in reversed(type(value).__mro__):
         found.update(vars(cls))
     names = [name for name, item in found.items() if isinstance(getattr(item, "__func__", item), Function)]

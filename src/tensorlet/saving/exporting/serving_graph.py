@@ -15,8 +15,8 @@ from tensorlet.graph.function import Function, FunctionGraph
 from tensorlet.graph.ir import Graph, Node, Output
 from tensorlet.runtime.variables import Variable
 from tensorlet.saving import layout, structures
-from tensorlet.saving.checkpoint import add_save_op
-from tensorlet.saving.export_graph import ExportGraph
+from tensorlet.saving.checkpoints.checkpoint import add_save_op
+from tensorlet.saving.exporting.export_graph import ExportGraph
 from tensorlet.saving.object_graph import VARIABLE_VALUE, key_suffix, variable_name
 from tensorlet.saving.trackable import Asset, TrackableResource
 from tensorlet.transforms.tracing.concrete import ConcreteFunction

@@ -10,15 +10,15 @@ from tensorlet.core.conversion import make_tensor
 from tensorlet.core.specs import CompositeTensor, TensorSpec, TypeSpec
 from tensorlet.core.tensor import Tensor
 from tensorlet.saving import layout
-from tensorlet.saving.loaded import SignatureMap
-from tensorlet.saving.restored_function import RestoredFunction
+from tensorlet.saving.loading.loaded import SignatureMap
+from tensorlet.saving.loading.restored_function import RestoredFunction
 from tensorlet.transforms.tracing.concrete import ConcreteFunction
 from tensorlet.transforms.tracing.graphs import TraceGraph
 from tensorlet.transforms.tracing.parameters import Parameters
 from tensorlet.transforms.tracing.polymorphic import Function
 from tensorlet.transforms.tracing.tracing import trace, valid_name
 
-FUNCTIONS = (Function, RestoredFunction, ConcreteFunction)
+FUNCTIONS: Any = (Function, RestoredFunction, ConcreteFunction)
 _DEFAULT_ATTRIBUTE = "_default_save_signature"
 
 

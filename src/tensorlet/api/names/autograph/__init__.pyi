@@ -1,0 +1,3 @@
+from . import experimental as experimental
+from tensorlet.transforms.autograph.conversion import to_code as to_code
+from tensorlet.transforms.autograph.conversion import to_graph as to_graph

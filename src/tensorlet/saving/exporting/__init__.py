@@ -1,0 +1,1 @@
+"""From objects and functions to a SavedModel."""

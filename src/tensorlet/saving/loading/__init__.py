@@ -1,0 +1,1 @@
+"""From a SavedModel to objects and functions."""
