@@ -1,9 +1,14 @@
+import copy
+
 import numpy as np
 import pytest
 import tensorflow
 from oracle import Call, Program, assert_same, plain, rand, table
 
 import tensorlet
+from tensorlet.core import registry
+from tensorlet.core.arrays import host
+from tensorlet.core.indexing import slice_arguments
 
 X = rand(2, 3, 4)
 M = rand(5, 3)
@@ -263,6 +268,17 @@ def test_indexing_with_seeded_keys():
         assert_same(indexed(tensorlet, x, key), want, where=str(key))
 
 
+def test_the_compilable_slice_gradient_is_the_plain_one():
+    generator, shape = np.random.default_rng(2), np.array([5, 5, 5], np.int32)
+    for _ in range(200):
+        key = random_key(generator, shape.tolist())
+        inputs, masks = slice_arguments(key)
+        bound = registry.lookup("StridedSliceGrad").bind({"T": "float32", "Index": "int32", **masks})
+        arrays = [shape, *(tensor.numpy() for tensor in inputs), np.asarray(rand(*shape)[key])]
+        other_namespace = copy.copy(host)
+        np.testing.assert_array_equal(bound.kernel(other_namespace)(*arrays)[0], bound.run(arrays)[0])
+
+
 def test_indexing_in_functions_with_seeded_keys():
     generator, x = np.random.default_rng(1), rand(5, 5, 5)
     keys = [random_key(generator, x.shape) for _ in range(30)]
@@ -326,7 +342,7 @@ TRACED = {
     "gather_nd": lambda tf, x: tf.gather_nd(x, [[1, 1], [0, 2]]),
     "boolean_mask": lambda tf, x: tf.boolean_mask(x, [True, False, True], axis=1),
     "repeat": lambda tf, x: tf.repeat(x, 2, 1),
-    "repeat each": lambda tf, x: tf.repeat(x, [2, 0, 1], 1),
+    "repeat each": lambda tf, x: tf.repeat(tf.ensure_shape(x, [None] * 3), [2, 0, 1], 1),
     "top_k": lambda tf, x: tf.math.top_k(x, 2).values,
     "sort": lambda tf, x: tf.sort(x),
     "segment_mean": lambda tf, x: tf.math.segment_mean(x, [1, 1]),

@@ -1,3 +1,4 @@
+import copy
 import threading
 
 import numpy as np
@@ -6,6 +7,8 @@ import tensorflow
 from oracle import Call, Op, Program, rand, table
 
 import tensorlet as tf
+from tensorlet.core import registry
+from tensorlet.core.arrays import host
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 SEED = [3, -7]
@@ -147,6 +150,22 @@ CASES = [
     seeded("v1 dropout", lambda tf: tf.compat.v1.nn.dropout(X, 0.8)),
     *(Call("nn.dropout", X, rate).fails() for rate in (1.0, -0.1, [0.5])),
     seeded("function", traced),
+    *(
+        Call("random.stateless_" + name, [70001], SEED, dtype=dtype)
+        for name in ("normal", "truncated_normal")
+        for dtype in FLOATS[:2]
+    ),
+    *(
+        seeded(
+            name,
+            lambda tf, name=name, unique=unique: getattr(tf.random, name)([[1, 5]], 2, 8, unique, 12, seed=1),
+        )
+        for name in ("uniform_candidate_sampler", "log_uniform_candidate_sampler")
+        for unique in (False, True)
+    ),
+    Call("random.uniform_candidate_sampler", [[1]], 1, 5, True, 4).fails(),
+    Call("random.all_candidate_sampler", [[1]], 1, 3, True),
+    Call("nn.compute_accidental_hits", [[1, 2], [0, 4], [3, 3]], [4, 3, 1], 2),
     Program("generator", from_generator),
     initializer("zeros_initializer"),
     initializer("constant_initializer", [1, 2, 3, 4], shape=[2, 2]),
@@ -198,6 +217,12 @@ DISTRIBUTIONS = {
     "stateless poisson": lambda tf: tf.random.stateless_poisson([N, 2], SEED, [0.5, 40.0]),
     "binomial": lambda tf: tf.random.stateless_binomial([N, 2], SEED, [10.0, 200.0], [0.2, 0.7]),
     "generator binomial": lambda tf: tf.random.Generator.from_seed(1).binomial([N, 1], 10.0, 0.3),
+    "fixed unigram": lambda tf: tf.random.fixed_unigram_candidate_sampler(
+        [[1]], 1, N, False, 4, distortion=0.5, num_reserved_ids=1, unigrams=[1, 4, 25], seed=1
+    )[0],
+    "learned unigram": lambda tf: [
+        tf.random.learned_unigram_candidate_sampler([[1], [1]], 1, N, False, 3, seed=1) for _ in range(2)
+    ][1][0],
     "bounded normal": lambda tf: tf.random.stateless_parameterized_truncated_normal(
         [N, 5], SEED, 1.0, 2.0, [-1.0, 9.0, -np.inf, 0.9, 8.0], [6.0, np.inf, -9.0, 1.2, 8.5]
     ),
@@ -293,6 +318,14 @@ def test_a_checkpoint_holds_a_generator(tmp_path):
     theirs = tensorflow.random.Generator.from_seed(2)
     tensorflow.train.Checkpoint(generator=theirs).read(path).assert_consumed()
     assert generator.uniform([3]).numpy().tolist() == theirs.uniform([3]).numpy().tolist()
+
+
+@pytest.mark.parametrize("name", ["StatelessRandomUniformV2", "StatelessRandomNormalV2"])
+def test_the_compilable_philox_is_the_plain_one(name):
+    bound = registry.lookup(name).bind({})
+    arrays = [np.array([3, 7], np.int32), KEY, np.array([2**64 - 2, 1], np.uint64), ONE]
+    other_namespace = copy.copy(host)
+    np.testing.assert_array_equal(bound.kernel(other_namespace)(*arrays)[0], bound.run(arrays)[0])
 
 
 def test_threefry_is_refused_by_name():

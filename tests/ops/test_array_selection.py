@@ -30,8 +30,21 @@ SEQUENCES = [
     *(ints([0, 0], [0, 1], [0, 2], [1, 0], dtype=np.int64), ints(1, 2, 3, 4), ints(4, 3, dtype=np.int64)),
     *(ints([0, 0], [0, 1], [2, 0], dtype=np.int64), ints(2, 5, 4), ints(3, 2, dtype=np.int64)),
 ]
+#: Enough data for the kernels' other algorithms, in runs of many lengths.
+WIDE, SKEWED = rand(600, 2, 64, low=0.9, high=1.1), (rand(600, low=0, high=1) ** 4 * 90).astype(np.int32)
 
 CASES = [
+    *(Op("UnsortedSegment" + kind, WIDE, SKEWED - 1, one(95)) for kind in REDUCTIONS),
+    *(Op("Segment" + kind, WIDE, np.sort(SKEWED)) for kind in (*REDUCTIONS, "Mean")),
+    Op("SegmentSum", WIDE, np.zeros(600, np.int32)),
+    Op("SparseSegmentMean", WIDE, SKEWED, np.sort(SKEWED)),
+    *(Op("TensorScatter" + how, WIDE[:90], SKEWED[:, None], WIDE) for how in ("Sub", "Max")),
+    *(
+        Op("OneHot", SKEWED.reshape(2, -1) - 1, one(50), one(2), one(off), axis=axis)
+        for off, axis in [(0, -1), (7, 1)]
+    ),
+    Op("OneHot", SKEWED.astype(np.int8), one(300), one(b"y", object), one(b"", object), axis=0),
+    *(Op("UniqueWithCounts", x) for x in (SKEWED, SKEWED.astype(np.float32))),
     *(
         Op("GatherV2", X, i, one(axis))
         for i in (one(1), ints(1, 0, 1), ints([0], [1]), NONE)

@@ -71,6 +71,8 @@ def range(
     """The numbers from `start` up to but not including `limit`. With one argument, from zero up to it."""
     if limit is None:
         start, limit = 0, start
+    if dtype is None and all(type(bound) is int and abs(bound) < 2**31 for bound in (start, limit, delta)):
+        return raw.Range(start, limit, delta, name=name)
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     bounds = [make_tensor(b, None if hasattr(b, "dtype") else wanted) for b in (start, limit, delta)]
     if wanted is None:

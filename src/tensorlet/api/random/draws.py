@@ -37,7 +37,7 @@ def algorithm_number(alg: Any) -> Any:
     return Algorithm(alg).value if isinstance(alg, int | Algorithm) else cast(alg, dtypes.int32)
 
 
-def _seeds(seed: int | None) -> dict[str, int]:
+def seed_attrs(seed: int | None) -> dict[str, int]:
     first, second = op_seeds(seed)
     return {"seed": first, "seed2": second}
 
@@ -80,9 +80,9 @@ def uniform(
     dtype, name = _uniform_dtype(dtype, maxval), name or "random_uniform"
     if dtype.is_integer:
         return raw.RandomUniformInt(
-            shape, convert_to_tensor(minval, dtype), maxval, **_seeds(seed), name=name
+            shape, convert_to_tensor(minval, dtype), maxval, **seed_attrs(seed), name=name
         )
-    return _between(raw.RandomUniform(shape, dtype=dtype, **_seeds(seed), name=name), minval, maxval)
+    return _between(raw.RandomUniform(shape, dtype=dtype, **seed_attrs(seed), name=name), minval, maxval)
 
 
 def normal(
@@ -94,7 +94,7 @@ def normal(
     name: str | None = None,
 ) -> Any:
     """Normally distributed values."""
-    standard = raw.RandomStandardNormal(shape, dtype=dtype, **_seeds(seed), name=name or "random_normal")
+    standard = raw.RandomStandardNormal(shape, dtype=dtype, **seed_attrs(seed), name=name or "random_normal")
     return _rescaled(standard, mean, stddev)
 
 
@@ -107,13 +107,13 @@ def truncated_normal(
     name: str | None = None,
 ) -> Any:
     """Normally distributed values, drawn again while they are over two deviations from the mean."""
-    standard = raw.TruncatedNormal(shape, dtype=dtype, **_seeds(seed), name=name or "truncated_normal")
+    standard = raw.TruncatedNormal(shape, dtype=dtype, **seed_attrs(seed), name=name or "truncated_normal")
     return _rescaled(standard, mean, stddev)
 
 
 def shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Any:
     """The rows of `value` in a random order."""
-    return raw.RandomShuffle(value, **_seeds(seed), name=name)
+    return raw.RandomShuffle(value, **seed_attrs(seed), name=name)
 
 
 def _class_dtype(dtype: Any) -> DType:
@@ -127,7 +127,9 @@ def categorical(
     logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None, name: str | None = None
 ) -> Any:
     """For each row of unnormalised log-probabilities, `num_samples` classes."""
-    return raw.Multinomial(logits, num_samples, output_dtype=_class_dtype(dtype), **_seeds(seed), name=name)
+    return raw.Multinomial(
+        logits, num_samples, output_dtype=_class_dtype(dtype), **seed_attrs(seed), name=name
+    )
 
 
 def multinomial(
@@ -152,14 +154,16 @@ def gamma(
     name: str | None = None,
 ) -> Any:
     """`shape` samples from each gamma distribution with concentration `alpha` and rate `beta`."""
-    return _gamma(lambda wide: raw.RandomGamma(shape, wide, **_seeds(seed), name=name), alpha, beta, dtype)
+    return _gamma(
+        lambda wide: raw.RandomGamma(shape, wide, **seed_attrs(seed), name=name), alpha, beta, dtype
+    )
 
 
 def poisson(
     shape: Any, lam: Any, dtype: Any = dtypes.float32, seed: int | None = None, name: str | None = None
 ) -> Any:
     """`shape` samples from the Poisson distribution of each rate in `lam`."""
-    return raw.RandomPoissonV2(shape, lam, dtype=dtype, **_seeds(seed), name=name)
+    return raw.RandomPoissonV2(shape, lam, dtype=dtype, **seed_attrs(seed), name=name)
 
 
 def legacy_poisson(

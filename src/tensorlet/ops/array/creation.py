@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
-from tensorlet.core.arrays import QUIET, Array, Namespace
+from tensorlet.core.arrays import QUIET, Array, Namespace, host
 from tensorlet.core.definition import op
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
@@ -132,6 +132,15 @@ def _one_hot_shape(shape: tuple[Any, ...], depth: int | None, axis: int) -> tupl
     return (*shape[:axis], depth, *shape[axis:])
 
 
+def _marked(indices: Array, depth: int, on: Array, off: Array, axis: int) -> Array:
+    """A large one-hot array is quicker to fill and then mark than to compare."""
+    shape = _one_hot_shape(indices.shape, depth, axis)
+    result = np.zeros(shape, off.dtype) if not any(off.tobytes()) else np.full(shape, off)
+    inside = (indices >= 0) & (indices < depth)
+    np.moveaxis(result, axis, -1)[(*np.nonzero(inside), indices[inside])] = on
+    return result
+
+
 @op(
     "OneHot(indices: TI, depth: int32, on_value: T, off_value: T; axis: int = -1,"
     " TI: indices|int8|uint8 = int64) -> output: T",
@@ -142,6 +151,8 @@ def one_hot(xp: Namespace, indices: Array, depth: Array, on: Array, off: Array, 
     if on.ndim or off.ndim:
         raise ValueError("on_value and off_value must be scalars")
     count = scalar(depth, "depth")
+    if xp is host and indices.ndim and count * indices.size > 4096:
+        return _marked(indices, count, on, off, axis)
     positions = np.arange(count, dtype=np.int64).reshape(_one_hot_shape((1,) * indices.ndim, count, axis))
     chosen = xp.reshape(xp.astype(indices, xp.int64), _one_hot_shape(indices.shape, 1, axis))
     return xp.where(chosen == xp.asarray(positions), on, off)

@@ -30,12 +30,44 @@ UFUNCS = {
 }
 
 
+def reduce_runs(ufunc: np.ufunc, data: Array, order: Array, starts: Array) -> Array:
+    """Reduces each run of the rows `data[order]`, given where the runs start."""
+    if not _has_wide_rows(data, len(order)):
+        return ufunc.reduceat(data.take(order, 0), starts, 0, data.dtype)
+    # `reduceat` would walk down each column. Short runs take their steps together, and long ones go alone.
+    lengths = np.diff(starts, append=len(order))
+    is_long = lengths > math.isqrt(len(order))
+    longest_first = np.argsort(np.where(is_long, 0, -lengths))
+    firsts, remaining = starts[longest_first], np.where(is_long, 0, lengths)
+    reduced = data.take(order[firsts], 0)
+    for step in range(1, remaining.max()):
+        active = reduced[: np.count_nonzero(remaining > step)]
+        ufunc(active, data.take(order[firsts[: len(active)] + step], 0), out=active)
+    result = reduced.take(np.argsort(longest_first), 0)
+    for run in np.flatnonzero(is_long):
+        result[run] = ufunc.reduce(data.take(order[starts[run] :][: lengths[run]], 0), 0, data.dtype)
+    return result
+
+
+def _has_wide_rows(data: Array, count: int) -> bool:
+    width = math.prod(data.shape[1:])
+    return width >= 32 and width * count >= 2**16
+
+
 @extension
 def scatter_combine(how: str, target: Array, rows: Array, updates: Array) -> Array:
-    """A copy of `target` with `updates[i]` combined into row `rows[i]`, in order. The rows are in range."""
+    """A copy of `target` with `updates[i]` combined into row `rows[i]`. The rows are in range."""
     result = np.array(target, order="C")
     if how == "update":
         result[rows] = updates
+    elif rows.ndim == 1 and _has_wide_rows(updates, len(rows)):
+        order = np.argsort(rows.astype(np.int64) * len(rows) + np.arange(len(rows)))
+        starts = np.flatnonzero(np.diff(rows[order], prepend=-1))
+        reduced, touched = (
+            reduce_runs(UFUNCS["add" if how == "sub" else how], updates, order, starts),
+            rows[order[starts]],
+        )
+        result[touched] = UFUNCS[how](result.take(touched, 0), reduced, out=reduced)
     else:
         # `ufunc.at` is many times quicker on vectors than on rows.
         width = math.prod(result.shape[1:])

@@ -16,7 +16,7 @@ from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.ops.array.gathering import check_indices, first_failure, gather, rows_or_zeros
-from tensorlet.ops.array.scattering import UFUNCS, combine_rows, item_shape
+from tensorlet.ops.array.scattering import UFUNCS, combine_rows, item_shape, reduce_runs
 from tensorlet.ops.array.support import (
     after,
     cast,
@@ -116,8 +116,8 @@ def _define_counted(kind: str) -> None:
         ).gradient("data")(_GRADIENTS[kind])
 
 
-def _reduce_sorted(kind: str, data: Array, ids: Array, count: int | None = None) -> Array:
-    if ids.ndim != 1 or data.shape[:1] != ids.shape:
+def _reduce_sorted(kind: str, data: Array, rows: Array, ids: Array, count: int | None = None) -> Array:
+    if ids.ndim != 1 or rows.shape != ids.shape:
         raise ValueError("segment_ids must be a vector with one id for each row")
     steps = np.diff(ids, prepend=-1)
     if ids.size and (ids[0] < 0 or steps.min() < 0):
@@ -128,7 +128,7 @@ def _reduce_sorted(kind: str, data: Array, ids: Array, count: int | None = None)
     result = np.full((needed if count is None else count, *data.shape[1:]), int(kind == "Prod"), data.dtype)
     if ids.size:
         starts = np.flatnonzero(steps)
-        reduced = UFUNCS[_COMBINE.get(kind, "add")].reduceat(data, starts, 0, data.dtype)
+        reduced = reduce_runs(UFUNCS[_COMBINE.get(kind, "add")], data, rows, starts)
         if kind in ("Mean", "SqrtN"):
             lengths = np.diff(starts, append=ids.size).reshape(-1, *[1] * (data.ndim - 1))
             reduced = _divided(reduced, np.sqrt(lengths) if kind == "SqrtN" else lengths)
@@ -150,7 +150,7 @@ def _sorted_shape(data: Fact, ids: Fact, count: Fact | None = None) -> Shape:
 def _define_sorted(kind: str) -> None:
     OpDef(
         f"Segment{kind}(data: T, segment_ids: Tindices; {_types(kind)}, Tindices: indices) -> output: T",
-        lambda data, ids: _reduce_sorted(kind, data, ids),
+        lambda data, ids: _reduce_sorted(kind, data, np.arange(data.shape[0]), ids),
         shape=_sorted_shape,
         widen=True,
     ).gradient("data")(_GRADIENTS[kind])
@@ -174,10 +174,9 @@ def _define_sparse(kind: str) -> None:
     attrs = "Tidx: indices = int32, Tsegmentids: indices = int32"
 
     def kernel(data: Array, indices: Array, ids: Array, count: Array = None) -> Array:
-        if indices.ndim != 1:
-            raise ValueError("indices must be a vector")
+        check_indices(host, indices, data.shape[0])
         segments = None if count is None else scalar(count, "num_segments")
-        return _reduce_sorted(kind, gather(host, data, indices), ids, segments)
+        return _reduce_sorted(kind, data, indices, ids, segments)
 
     def gradient(grad: Any, data_like: Like, indices: Any, segment_ids: Any, sparse_gradient: bool) -> Any:
         arguments = grad, indices, segment_ids, size_at(data_like, 0)

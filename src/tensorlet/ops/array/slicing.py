@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
-from tensorlet.core.arrays import Array, Namespace
+from tensorlet.core.arrays import Array, Namespace, host
 from tensorlet.core.binding import Bound
 from tensorlet.core.definition import op
 from tensorlet.core.facts import Fact
@@ -213,7 +213,7 @@ def strided_slice_grad(
     sizes, index = shape_in(shape), strided_index(begin, end, strides, masks)
     if (expected := _indexed_shape(tuple(sizes), index)) != tuple(dy.shape):
         raise ValueError(f"shape of dy was {list(dy.shape)} instead of {list(expected)}")
-    if not isinstance(dy, np.ndarray):
+    if xp is not host:
         return _embedded(xp, dy, sizes, index)
     result = np.zeros(sizes, dy.dtype)
     result[index] = dy

@@ -132,6 +132,10 @@ def _(grad: Any, input: Any, values: Any) -> Any:
 def _first_equal(items: Array) -> Array:
     """For each item of a vector, or row of a matrix, the index of the first that equals it."""
     if items.ndim == 1 and items.size > 64 and items.dtype.kind in "iufb":
+        if items.dtype.kind in "iu" and items.min() >= 0 and (size := int(items.max()) + 1) < 16 * items.size:
+            firsts = np.full(size, items.size)
+            np.minimum.at(firsts, items, np.arange(items.size))
+            return firsts[items]
         _, firsts, groups = np.unique(items, return_index=True, return_inverse=True, equal_nan=False)
         return firsts[groups]
     seen: dict[Any, int] = {}

@@ -112,6 +112,11 @@ def _incomplete_gamma_slope(a: Array, x: Array) -> Array:
     return np.where(np.isnan(found), np.nan, found.imag / _NUDGE)
 
 
+def _sample_slope(a: Array, x: Array) -> Array:
+    """How a gamma sample moves with its concentration while its quantile stays the same."""
+    return np.where(x == 0, 0, -_incomplete_gamma_slope(a, x) * np.exp(x + _lgamma(a) - (a - 1) * np.log(x)))
+
+
 @in_double
 def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
     def near(a: Array, b: Array, x: Array) -> Array:
@@ -175,6 +180,7 @@ elementwise(
 _incomplete_gamma_op("Igamma", lower=True)
 _incomplete_gamma_op("Igammac", lower=False)
 elementwise("IgammaGradA(a: T, x: T; T: floats) -> z: T", in_double(_incomplete_gamma_slope))
+elementwise("RandomGammaGrad(alpha: T, sample: T; T: float32|float64) -> output: T", in_double(_sample_slope))
 elementwise(
     "Betainc(a: T, b: T, x: T; T: float32|float64) -> z: T",
     _betainc,

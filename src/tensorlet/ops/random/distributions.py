@@ -12,7 +12,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.arrays import Array, host
 from tensorlet.core.dtypes import DType
 from tensorlet.ops.array.searching import search_rows
-from tensorlet.ops.random.streams import BLOCKS_PER_VALUE, UNSEEDED, Stream
+from tensorlet.ops.random.streams import BLOCKS_PER_VALUE, CHUNK, UNSEEDED, Stream
 
 _FRACTION_BITS = {dtypes.float32: 23, dtypes.float16: 10, dtypes.bfloat16: 7}
 
@@ -22,8 +22,9 @@ def _check_kind(dtype: DType, *kinds: str) -> None:
         raise ValueError(f"This distribution cannot be drawn in {dtype.name}")
 
 
-def _words_for(stream: Stream, count: int, dtype: DType) -> Array:
-    return stream.words(count * (2 if dtype.size == 8 else 1))
+def _width(dtype: DType) -> int:
+    """The number of words in one value."""
+    return 2 if dtype.size == 8 else 1
 
 
 def _fractions(xp: Any, words: Array, dtype: DType) -> Array:
@@ -37,13 +38,13 @@ def _fractions(xp: Any, words: Array, dtype: DType) -> Array:
 
 def uniform(stream: Stream, shape: Sequence[int], dtype: DType) -> Array:
     _check_kind(dtype, "float")
-    values = _fractions(stream.xp, _words_for(stream, math.prod(shape), dtype), dtype)
+    values = stream.values(math.prod(shape), _width(dtype), lambda words: _fractions(stream.xp, words, dtype))
     return stream.xp.reshape(values, tuple(shape))
 
 
 def _unsigned(stream: Stream, shape: Sequence[int], dtype: DType) -> Array:
     _check_kind(dtype, "int", "uint")
-    xp, words = stream.xp, _words_for(stream, math.prod(shape), dtype)
+    xp, words = stream.xp, stream.words(math.prod(shape) * _width(dtype))
     if dtype.size == 8:
         words = xp.astype(words[0::2], xp.uint64) | (xp.astype(words[1::2], xp.uint64) << 32)
     return xp.reshape(words, tuple(shape))
@@ -74,28 +75,36 @@ def _box_muller(xp: Any, words: Array, dtype: DType) -> Array:
 def normal(stream: Stream, shape: Sequence[int], dtype: DType) -> Array:
     _check_kind(dtype, "float")
     count = math.prod(shape)
-    values = _box_muller(stream.xp, _words_for(stream, count + count % 2, dtype), dtype)
+    values = stream.values(
+        count + count % 2, _width(dtype), lambda words: _box_muller(stream.xp, words, dtype)
+    )
     return stream.xp.reshape(values[:count], tuple(shape))
 
 
-def truncated_normal(stream: Stream, shape: Sequence[int], dtype: DType) -> Array:
-    """Normal values within two deviations. Each block's worth of values has its own run of blocks to try."""
-    _check_kind(dtype, "float")
-    count, width = math.prod(shape), 2 if dtype is dtypes.float64 else 4
-    starts = np.arange(-(-count // width), dtype=np.uint64) * (width * BLOCKS_PER_VALUE // 4)
+def _accepted_groups(stream: Stream, starts: Array, dtype: DType) -> Array:
+    """From each start on, the first block's worth of normal values that lie within two deviations."""
+    width = 4 // _width(dtype)
 
     def attempt(offsets: Array) -> Array:
         return _box_muller(host, stream.blocks(offsets).reshape(-1), dtype).reshape(-1, width)
 
     values = attempt(starts)
-    unfinished = np.unique(np.flatnonzero(np.abs(values) >= 2) // width)
+    unfinished = np.flatnonzero((np.abs(values) >= 2).view(f"u{width}"))
     while unfinished.size:
-        starts[unfinished] += 1
+        starts = starts + 1
         tried = np.concatenate([values[unfinished], attempt(starts[unfinished])], axis=1)
         best = np.argsort(np.abs(tried) >= 2, axis=1, kind="stable")[:, :width]
         values[unfinished] = kept = np.take_along_axis(tried, best, axis=1)
         unfinished = unfinished[np.abs(kept[:, -1]) >= 2]
-    return values.reshape(-1)[:count].reshape(shape)
+    return values.reshape(-1)
+
+
+def truncated_normal(stream: Stream, shape: Sequence[int], dtype: DType) -> Array:
+    _check_kind(dtype, "float")
+    count, width = math.prod(shape), _width(dtype)
+    starts = np.arange(-(-count * width // 4), dtype=np.uint64) * (BLOCKS_PER_VALUE // width)
+    parts = np.array_split(starts, len(starts) // (2 * CHUNK) + 1)
+    return np.concatenate([_accepted_groups(stream, part, dtype) for part in parts])[:count].reshape(shape)
 
 
 def shuffle(stream: Stream, value: Array) -> Array:

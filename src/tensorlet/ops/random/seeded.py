@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from tensorlet.core import dtypes
 from tensorlet.core.arrays import Array
 from tensorlet.core.definition import OpDef, op
 from tensorlet.core.dtypes import DType
@@ -84,7 +83,7 @@ def random_shuffle(value: Array, *, site: Site, seed: int, seed2: int, T: DType)
 )
 def multinomial(logits: Array, num_samples: Array, *, site: Site, seed: int, seed2: int, T: DType) -> Array:
     count = scalar(num_samples, "num_samples")
-    values = math.prod(logits.shape[:1]) * (count + -count % 4) * (2 if T is dtypes.float64 else 1)
+    values = math.prod(logits.shape[:1]) * (count + -count % 4) * 2
     stream = reserve(site, seed, seed2, ("Multinomial", T), max(values, 0) * BLOCKS_PER_VALUE)
     return distributions.multinomial(stream, logits, count)
 

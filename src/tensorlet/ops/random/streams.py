@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -17,7 +18,7 @@ _LONG = 2**64 - 1
 #: Up to this many blocks, Python's long integers beat the cost of a hundred NumPy calls.
 _FEW_BLOCKS = 96
 #: As many blocks as stay in cache through the rounds.
-_CHUNK = 8192
+CHUNK = 8192
 
 
 def _rounds(counter: tuple[Any, ...], key: tuple[Any, Any], lanes: int = 1) -> tuple[Any, ...]:
@@ -57,6 +58,20 @@ class Stream:
         offsets = self.xp.arange((count + 3) // 4, dtype=self.xp.uint64)
         return self.xp.reshape(self.blocks(offsets), (4 * offsets.shape[0],))[:count]
 
+    def values(self, count: int, width: int, transform: Callable[[Array], Array]) -> Array:
+        """Transforms `width` words into each of `count` values, no more at a time than stay in cache."""
+        step = 4 * CHUNK // width
+        if count <= step or self.xp is not host:
+            return transform(self.words(count * width))
+        stream, result = self, np.empty(count, transform(self.words(0)).dtype)
+        for start in range(0, count, step):
+            result[start : start + step] = transform(stream.words(min(step, count - start) * width))
+            stream = stream.skipped(CHUNK)
+        return result
+
+    def skipped(self, blocks: int) -> Stream:
+        raise NotImplementedError
+
     def generator(self) -> Any:
         """A NumPy generator seeded from this stream, for draws that need not be TensorFlow's own."""
         return np.random.Generator(np.random.SFC64(self.words(4)))
@@ -75,17 +90,18 @@ class Philox(Stream):
         a, b, c, d = _rounds(seeds, (0x3EC8F720, 0x02461E29))
         return cls(a | b << 32, (c | d << 32) << 64)
 
+    def skipped(self, blocks: int) -> Stream:
+        return Philox(self.key, self.counter + blocks)
+
     def counter_halves(self) -> list[int]:
         return [self.counter & _LONG, self.counter >> 64]
 
     def blocks(self, offsets: Array) -> Array:
         result = np.empty((len(offsets), 4), np.uint32)
         low, high = self.counter_halves()
-        for start in range(0, len(offsets), _CHUNK):
-            for place, word in enumerate(
-                _encrypt(host, self.key, low, high, offsets[start : start + _CHUNK])
-            ):
-                result[start : start + _CHUNK, place] = word
+        for start in range(0, len(offsets), CHUNK):
+            for place, word in enumerate(_encrypt(host, self.key, low, high, offsets[start : start + CHUNK])):
+                result[start : start + CHUNK, place] = word
         return result
 
     def words(self, count: int) -> Array:
@@ -116,6 +132,9 @@ class Unseeded(Stream):
 
     def __init__(self) -> None:
         self.reseed()
+
+    def skipped(self, blocks: int) -> Stream:
+        return self
 
     def reseed(self) -> None:
         self._source = np.random.SFC64()

@@ -56,6 +56,10 @@ from tensorlet.api.nn.pools import max_pool3d as max_pool3d
 from tensorlet.api.nn.pools import max_pool_with_argmax as max_pool_with_argmax
 from tensorlet.api.nn.pools import pool as pool
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
+from tensorlet.api.random.candidates import all_candidate_sampler as all_candidate_sampler
+from tensorlet.api.random.candidates import compute_accidental_hits as compute_accidental_hits
+from tensorlet.api.random.candidates import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
+from tensorlet.api.random.candidates import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
 from tensorlet.api.random.dropout import dropout as dropout
 from tensorlet.api.text.embeddings import embedding_lookup_sparse as embedding_lookup_sparse
 from tensorlet.api.text.embeddings import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse

@@ -40,6 +40,12 @@ from tensorlet.api.nn.pools import max_pool2d as max_pool2d
 from tensorlet.api.nn.pools import max_pool3d as max_pool3d
 from tensorlet.api.nn.pools import max_pool as _max_pool_v2
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
+from tensorlet.api.random.candidates import all_candidate_sampler as all_candidate_sampler
+from tensorlet.api.random.candidates import compute_accidental_hits as compute_accidental_hits
+from tensorlet.api.random.candidates import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
+from tensorlet.api.random.candidates import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
+from tensorlet.api.random.candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
+from tensorlet.api.random.candidates import uniform_candidate_sampler as uniform_candidate_sampler
 from tensorlet.api.random.dropout import legacy_dropout as _dropout
 from tensorlet.api.text.embeddings import legacy_embedding_lookup_sparse as _embedding_lookup_sparse
 from tensorlet.api.text.embeddings import legacy_safe_embedding_lookup_sparse as _safe_embedding_lookup_sparse
