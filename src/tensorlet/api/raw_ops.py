@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import keyword
+import typing  # not `from typing import Any`, which would hide the op of that name
 from collections.abc import Callable
-from typing import Any
 
 from tensorlet.core import registry
 from tensorlet.core.definition import OpDef
@@ -28,11 +28,11 @@ def python_name(op_name: str, name: str) -> str:
     return name + "_" if keyword.iskeyword(name) or name == "name" else name
 
 
-def _wrap(op: OpDef) -> Callable[..., Any]:
+def _wrap(op: OpDef) -> Callable[..., typing.Any]:
     inputs = [python_name(op.name, argument.name) for argument in op.signature.inputs]
     attrs = {python_name(op.name, name): name for name in op.signature.attrs}
 
-    def call(*positional: Any, name: str | None = None, **given: Any) -> Any:
+    def call(*positional: typing.Any, name: str | None = None, **given: typing.Any) -> typing.Any:
         if positional:
             raise TypeError(f"{op.name} only takes keyword arguments: {', '.join([*inputs, *attrs])}.")
         if missing := [key for key in inputs if key not in given]:
@@ -47,14 +47,14 @@ def _wrap(op: OpDef) -> Callable[..., Any]:
     return call
 
 
-def _unwrap(value: Any) -> Any:
+def _unwrap(value: typing.Any) -> typing.Any:
     """A concrete function stands for its graph function."""
     if isinstance(value, list):
         return [_unwrap(item) for item in value]
     return getattr(value, "graph_function", value)
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> Callable[..., typing.Any]:
     op = registry.find(name)
     if op is None:
         raise AttributeError(f"tensorlet does not implement the op {name}")

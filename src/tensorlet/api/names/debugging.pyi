@@ -1,3 +1,4 @@
+from tensorlet.api.array.ordering import check_numerics as check_numerics
 from tensorlet.api.debugging import Assert as Assert
 from tensorlet.api.debugging import assert_all_finite as assert_all_finite
 from tensorlet.api.debugging import assert_equal as assert_equal
@@ -20,5 +21,4 @@ from tensorlet.api.debugging import assert_same_float_dtype as assert_same_float
 from tensorlet.api.debugging import assert_scalar as assert_scalar
 from tensorlet.api.debugging import assert_shapes as assert_shapes
 from tensorlet.api.debugging import assert_type as assert_type
-from tensorlet.api.debugging import check_numerics as check_numerics
 from tensorlet.api.debugging import is_numeric_tensor as is_numeric_tensor

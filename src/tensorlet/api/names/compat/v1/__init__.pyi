@@ -86,6 +86,7 @@ from tensorlet.api.array.movement import tile as tile
 from tensorlet.api.array.movement import unstack as unstack
 from tensorlet.api.array.ordering import argsort as argsort
 from tensorlet.api.array.ordering import legacy_bincount as _bincount
+from tensorlet.api.array.ordering import check_numerics as check_numerics
 from tensorlet.api.array.ordering import legacy_confusion_matrix as _confusion_matrix
 from tensorlet.api.array.ordering import edit_distance as edit_distance
 from tensorlet.api.array.ordering import histogram_fixed_width as histogram_fixed_width
@@ -140,7 +141,6 @@ from tensorlet.api.debugging import legacy_assert_rank_in as _assert_rank_in
 from tensorlet.api.debugging import assert_same_float_dtype as assert_same_float_dtype
 from tensorlet.api.debugging import legacy_assert_scalar as _assert_scalar
 from tensorlet.api.debugging import assert_type as assert_type
-from tensorlet.api.debugging import check_numerics as check_numerics
 from tensorlet.api.debugging import is_numeric_tensor as is_numeric_tensor
 from tensorlet.api.debugging import verify_tensor_all_finite as verify_tensor_all_finite
 from tensorlet.api.effects import legacy_print as _Print

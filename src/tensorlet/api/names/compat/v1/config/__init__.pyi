@@ -1,3 +1,5 @@
+from . import optimizer as optimizer
+from . import threading as threading
 from tensorlet.transforms.tracing.polymorphic import functions_run_eagerly as _experimental_functions_run_eagerly
 from tensorlet.transforms.tracing.polymorphic import run_functions_eagerly as _experimental_run_functions_eagerly
 from tensorlet.transforms.tracing.polymorphic import functions_run_eagerly as functions_run_eagerly
