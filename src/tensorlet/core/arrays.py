@@ -7,6 +7,7 @@ the Python array API. `host` runs it on NumPy, and the compiler runs the same ke
 from __future__ import annotations
 
 import contextvars
+import math
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, TypeAlias, TypeVar
@@ -19,6 +20,7 @@ from tensorlet.core import errors
 Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_LONG_SUM = 512
 
 STANDARD = """
     abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift bitwise_or
@@ -54,10 +56,19 @@ def _reduction(ufunc: np.ufunc, name: str) -> None:
     setattr(host, name, reduce)
 
 
-_reduction(np.add, "sum")
 _reduction(np.multiply, "prod")
 _reduction(np.maximum, "max")
 _reduction(np.minimum, "min")
+
+
+@extension
+def sum(x: Array, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Array:
+    if x.size > _LONG_SUM and x.dtype.char in "fF" and axis is not None and dtype is None:
+        # NumPy adds pairwise only along memory. Across it, rounding errors grow with the number of terms.
+        axes = axis if type(axis) is tuple else (axis,)
+        if math.prod([x.shape[each] for each in axes if x.strides[each] != x.itemsize]) > _LONG_SUM:
+            return np.add.reduce(x, axis, np.result_type(x, np.float64), None, keepdims).astype(x.dtype)
+    return np.add.reduce(x, axis, dtype or x.dtype, None, keepdims)
 
 
 @extension
