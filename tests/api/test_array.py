@@ -318,6 +318,18 @@ test_keys = table(
     ]
 )
 
+
+def test_a_list_of_bools_is_not_taken_for_indices():
+    with pytest.raises(TypeError, match="valid indices"):
+        tensorlet.constant(X)[[True, False]]
+
+
+def test_a_default_that_can_be_fed_is_not_a_static_value():
+    with tensorlet.Graph().as_default():
+        size = tensorlet.raw_ops.PlaceholderWithDefault(input=3, shape=[])
+        assert tensorlet.zeros([size, 2]).shape.as_list() == [None, 2]
+
+
 #: Each takes a float tensor of shape [2, 3, 4] of which the trace may know less.
 TRACED = {
     "reshape": lambda tf, x: tf.reshape(x, [tf.shape(x)[0], 12]),

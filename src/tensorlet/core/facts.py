@@ -105,7 +105,8 @@ def _with_values(bound: Bound, inputs: Sequence[Fact], outputs: list[Fact]) -> l
         size = shapes.count(fact.shape)
         if size is None or size > _SMALL or fact.dtype.kind in ("resource", "variant"):
             return outputs
-    if bound.op.kernel is None or bound.op.wants_site:
+    # A default says nothing about what will be fed.
+    if bound.op.kernel is None or bound.op.wants_site or bound.op.name == "PlaceholderWithDefault":
         return outputs
     try:
         if all(fact.value is not None for fact in inputs):

@@ -18,7 +18,7 @@ _PLAIN_BOUNDS = {int, type(None)}
 
 
 def _position(item: Any) -> Any:
-    if isinstance(item, int | np.integer):
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return int(item)
     tensor = make_tensor(item) if hasattr(item, "dtype") else None
     if tensor is None or not tensor.dtype.is_integer or tensor._shape not in (None, ()):

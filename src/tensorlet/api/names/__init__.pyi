@@ -1,3 +1,4 @@
+from . import audio as audio
 from . import autodiff as autodiff
 from . import autograph as autograph
 from . import bitwise as bitwise
@@ -6,6 +7,7 @@ from . import config as config
 from . import debugging as debugging
 from . import dtypes as dtypes
 from . import errors as errors
+from . import image as image
 from . import initializers as initializers
 from . import io as io
 from . import linalg as linalg
@@ -14,6 +16,7 @@ from . import math as math
 from . import nest as nest
 from . import nn as nn
 from . import optimizers as optimizers
+from . import quantization as quantization
 from . import ragged as ragged
 from . import random as random
 from . import saved_model as saved_model
@@ -102,6 +105,7 @@ from tensorlet.api.effects import no_op as no_op
 from tensorlet.api.effects import print_values as _print
 from tensorlet.api.effects import timestamp as timestamp
 from tensorlet.api.effects import together as _tuple
+from tensorlet.api.image.geometry import extract_volume_patches as extract_volume_patches
 from tensorlet.api.linalg.contractions import einsum as einsum
 from tensorlet.api.linalg.contractions import tensordot as tensordot
 from tensorlet.api.linalg.decompositions import eig as eig

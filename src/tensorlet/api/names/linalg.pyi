@@ -44,3 +44,4 @@ from tensorlet.api.linalg.structure import tensor_diag as tensor_diag
 from tensorlet.api.linalg.structure import tensor_diag_part as tensor_diag_part
 from tensorlet.api.linalg.structure import trace as trace
 from tensorlet.api.math.ranges import global_norm as global_norm
+from tensorlet.api.nn.statistics import l2_normalize as l2_normalize

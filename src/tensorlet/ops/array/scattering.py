@@ -23,7 +23,6 @@ from tensorlet.ops.array.support import after, dense, joined, same_shape, shape_
 #: How an update is combined with what is there. "update" replaces it, and the last of several wins.
 UFUNCS = {
     "add": np.add,
-    "sub": np.subtract,
     "mul": np.multiply,
     "min": np.minimum,
     "max": np.maximum,
@@ -64,7 +63,7 @@ def scatter_combine(how: str, target: Array, rows: Array, updates: Array) -> Arr
         order = np.argsort(rows.astype(np.int64) * len(rows) + np.arange(len(rows)))
         starts = np.flatnonzero(np.diff(rows[order], prepend=-1))
         reduced, touched = (
-            reduce_runs(UFUNCS["add" if how == "sub" else how], updates, order, starts),
+            reduce_runs(UFUNCS[how], updates, order, starts),
             rows[order[starts]],
         )
         result[touched] = UFUNCS[how](result.take(touched, 0), reduced, out=reduced)
@@ -85,8 +84,8 @@ def combine_rows(xp: Namespace, how: str, target: Array, rows: Array, updates: A
     """`scatter_combine` for rows of any shape, through the one primitive that compiles where it can."""
     rows = xp.reshape(rows, (rows.size,))
     updates = xp.reshape(updates, (rows.size, *target.shape[1:]))
-    if how == "add":
-        return xp.scatter_add(target, rows, updates)
+    if how in ("add", "sub"):
+        return xp.scatter_add(target, rows, updates if how == "add" else -updates)
     return xp.scatter_combine(how, target, rows, updates)
 
 

@@ -18,8 +18,8 @@ def search_rows(table: Array, values: Array, side: Any) -> Array:
     """`searchsorted` for each row of two matrices."""
     rows, width = table.shape
     if rows <= 8 or values.shape[1] >= 64 or not width:
-        found = [row.searchsorted(wanted, side) for row, wanted in zip(table, values)]
-        return np.array(found, np.intp).reshape(values.shape)
+        each = [row.searchsorted(wanted, side) for row, wanted in zip(table, values)]
+        return np.array(each, np.intp).reshape(values.shape)
     # Many short searches: all bisect in step.
     flat, starts = table.reshape(-1), np.arange(rows)[:, None] * width
     found = np.zeros(values.shape, np.intp)

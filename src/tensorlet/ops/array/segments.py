@@ -182,7 +182,8 @@ def _define_sparse(kind: str) -> None:
         arguments = grad, indices, segment_ids, size_at(data_like, 0)
         if not sparse_gradient:
             return getattr(raw, name + "Grad")(*arguments)
-        return IndexedSlices(*getattr(raw, name + "GradV2")(*arguments), raw.Identity(data_like.sizes()))
+        values, rows = getattr(raw, name + "GradV2")(*arguments)
+        return IndexedSlices(values, rows, raw.Identity(data_like.sizes()))
 
     for suffix, count, count_attr in (
         ("", "", ""),

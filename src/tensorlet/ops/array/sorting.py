@@ -158,7 +158,7 @@ def _define_unique(name: str, outputs: int, has_axis: bool) -> None:
         positions = (np.cumsum(is_first) - 1)[firsts]
         return [x.compress(is_first, axis), positions, np.bincount(positions)][:outputs]
 
-    def rule(x: Fact, axes: Fact | None = None) -> list[Shape]:
+    def rule(x: Fact, axes: Fact | None = None) -> list[Any]:
         shape, known = (shapes.with_rank(x.shape, 1), []) if axes is None else (x.shape, axes.ints())
         if shape is None or known is None:
             return [unknown_sizes(shape), (None,), (None,)][:outputs]

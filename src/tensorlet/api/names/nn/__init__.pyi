@@ -35,6 +35,11 @@ from tensorlet.api.nn.convolutions import depthwise_conv2d as depthwise_conv2d
 from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_filter as depthwise_conv2d_backprop_filter
 from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_input as depthwise_conv2d_backprop_input
 from tensorlet.api.nn.convolutions import separable_conv2d as separable_conv2d
+from tensorlet.api.nn.ctc import collapse_repeated as collapse_repeated
+from tensorlet.api.nn.ctc import ctc_beam_search_decoder as ctc_beam_search_decoder
+from tensorlet.api.nn.ctc import ctc_greedy_decoder as ctc_greedy_decoder
+from tensorlet.api.nn.ctc import ctc_loss as ctc_loss
+from tensorlet.api.nn.ctc import ctc_unique_labels as ctc_unique_labels
 from tensorlet.api.nn.losses import compute_average_loss as compute_average_loss
 from tensorlet.api.nn.losses import l2_loss as l2_loss
 from tensorlet.api.nn.losses import log_poisson_loss as log_poisson_loss
@@ -49,6 +54,8 @@ from tensorlet.api.nn.pools import avg_pool2d as avg_pool2d
 from tensorlet.api.nn.pools import avg_pool3d as avg_pool3d
 from tensorlet.api.nn.pools import dilation2d as dilation2d
 from tensorlet.api.nn.pools import erosion2d as erosion2d
+from tensorlet.api.nn.pools import fractional_avg_pool as fractional_avg_pool
+from tensorlet.api.nn.pools import fractional_max_pool as fractional_max_pool
 from tensorlet.api.nn.pools import max_pool as max_pool
 from tensorlet.api.nn.pools import max_pool1d as max_pool1d
 from tensorlet.api.nn.pools import max_pool2d as max_pool2d
@@ -56,13 +63,26 @@ from tensorlet.api.nn.pools import max_pool3d as max_pool3d
 from tensorlet.api.nn.pools import max_pool_with_argmax as max_pool_with_argmax
 from tensorlet.api.nn.pools import pool as pool
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
-from tensorlet.api.random.candidates import all_candidate_sampler as all_candidate_sampler
-from tensorlet.api.random.candidates import compute_accidental_hits as compute_accidental_hits
-from tensorlet.api.random.candidates import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
-from tensorlet.api.random.candidates import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
+from tensorlet.api.nn.sampled import all_candidate_sampler as all_candidate_sampler
+from tensorlet.api.nn.sampled import compute_accidental_hits as compute_accidental_hits
+from tensorlet.api.nn.sampled import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
+from tensorlet.api.nn.sampled import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
+from tensorlet.api.nn.sampled import nce_loss as nce_loss
+from tensorlet.api.nn.sampled import sampled_softmax_loss as sampled_softmax_loss
+from tensorlet.api.nn.statistics import batch_norm_with_global_normalization as batch_norm_with_global_normalization
+from tensorlet.api.nn.statistics import batch_normalization as batch_normalization
+from tensorlet.api.nn.statistics import l2_normalize as l2_normalize
+from tensorlet.api.nn.statistics import local_response_normalization as local_response_normalization
+from tensorlet.api.nn.statistics import local_response_normalization as _lrn
+from tensorlet.api.nn.statistics import moments as moments
+from tensorlet.api.nn.statistics import normalize_moments as normalize_moments
+from tensorlet.api.nn.statistics import sufficient_statistics as sufficient_statistics
+from tensorlet.api.nn.statistics import weighted_moments as weighted_moments
+from tensorlet.api.nn.statistics import zero_fraction as zero_fraction
 from tensorlet.api.random.dropout import dropout as dropout
 from tensorlet.api.text.embeddings import embedding_lookup_sparse as embedding_lookup_sparse
 from tensorlet.api.text.embeddings import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse
 
 space_to_batch = _space_to_batch
 swish = _swish
+lrn = _lrn

@@ -1,3 +1,4 @@
+from . import audio as audio
 from . import autograph as autograph
 from . import bitwise as bitwise
 from . import compat as compat
@@ -7,6 +8,7 @@ from . import debugging as debugging
 from . import dtypes as dtypes
 from . import errors as errors
 from . import gfile as gfile
+from . import image as image
 from . import initializers as initializers
 from . import io as io
 from . import linalg as linalg
@@ -16,6 +18,7 @@ from . import math as math
 from . import nest as nest
 from . import nn as nn
 from . import python_io as python_io
+from . import quantization as quantization
 from . import ragged as ragged
 from . import random as random
 from . import saved_model as saved_model
@@ -155,6 +158,8 @@ from tensorlet.api.files import parse_tensor as parse_tensor
 from tensorlet.api.files import read_file as read_file
 from tensorlet.api.files import serialize_tensor as serialize_tensor
 from tensorlet.api.files import write_file as write_file
+from tensorlet.api.image.augmentation import random_crop as random_crop
+from tensorlet.api.image.geometry import extract_volume_patches as extract_volume_patches
 from tensorlet.api.linalg.contractions import einsum as einsum
 from tensorlet.api.linalg.contractions import tensordot as tensordot
 from tensorlet.api.linalg.decompositions import cholesky as cholesky
@@ -293,6 +298,15 @@ from tensorlet.api.math.special import lbeta as lbeta
 from tensorlet.api.math.special import lgamma as lgamma
 from tensorlet.api.math.special import polygamma as polygamma
 from tensorlet.api.math.special import zeta as zeta
+from tensorlet.api.quantization import dequantize as dequantize
+from tensorlet.api.quantization import fake_quant_with_min_max_args as fake_quant_with_min_max_args
+from tensorlet.api.quantization import fake_quant_with_min_max_args_gradient as fake_quant_with_min_max_args_gradient
+from tensorlet.api.quantization import fake_quant_with_min_max_vars as fake_quant_with_min_max_vars
+from tensorlet.api.quantization import fake_quant_with_min_max_vars_gradient as fake_quant_with_min_max_vars_gradient
+from tensorlet.api.quantization import fake_quant_with_min_max_vars_per_channel as fake_quant_with_min_max_vars_per_channel
+from tensorlet.api.quantization import fake_quant_with_min_max_vars_per_channel_gradient as fake_quant_with_min_max_vars_per_channel_gradient
+from tensorlet.api.quantization import quantize as quantize
+from tensorlet.api.quantization import quantize as _quantize_v2
 from tensorlet.api.random.draws import multinomial as multinomial
 from tensorlet.api.random.draws import gamma as _random_gamma
 from tensorlet.api.random.draws import normal as _random_normal
@@ -524,6 +538,7 @@ reduce_mean = _reduce_mean
 reduce_min = _reduce_min
 reduce_prod = _reduce_prod
 reduce_sum = _reduce_sum
+quantize_v2 = _quantize_v2
 random_gamma = _random_gamma
 random_normal = _random_normal
 random_poisson = _random_poisson

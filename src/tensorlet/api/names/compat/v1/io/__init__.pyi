@@ -9,6 +9,17 @@ from tensorlet.api.files import serialize_tensor as serialize_tensor
 from tensorlet.api.files import tf_record_iterator as tf_record_iterator
 from tensorlet.api.files import write_file as write_file
 from tensorlet.api.files import write_graph as write_graph
+from tensorlet.api.image.codecs import decode_and_crop_jpeg as decode_and_crop_jpeg
+from tensorlet.api.image.codecs import decode_bmp as decode_bmp
+from tensorlet.api.image.codecs import decode_gif as decode_gif
+from tensorlet.api.image.codecs import decode_image as decode_image
+from tensorlet.api.image.codecs import decode_jpeg as decode_jpeg
+from tensorlet.api.image.codecs import decode_png as decode_png
+from tensorlet.api.image.codecs import decode_webp as decode_webp
+from tensorlet.api.image.codecs import encode_jpeg as encode_jpeg
+from tensorlet.api.image.codecs import encode_png as encode_png
+from tensorlet.api.image.codecs import extract_jpeg_shape as extract_jpeg_shape
+from tensorlet.api.image.codecs import is_jpeg as is_jpeg
 from tensorlet.api.text.features import FixedLenFeature as FixedLenFeature
 from tensorlet.api.text.features import FixedLenSequenceFeature as FixedLenSequenceFeature
 from tensorlet.api.text.features import RaggedFeature as RaggedFeature
