@@ -242,6 +242,36 @@ def test_the_signature_that_is_found_unasked_is_tensorflows(tmp_path):
     assert found[0] == found[1]
 
 
+def test_a_function_cut_from_a_graph_keeps_the_order_of_its_inputs(tmp_path):
+    specs = [tensorflow.TensorSpec([], name=name) for name in "za"]
+    whole = tensorflow.compat.v1.wrap_function(lambda z, a: z - a, specs)
+    cut = whole.prune(whole.inputs, {"difference": whole.outputs[0]})
+    cut._arg_keywords, cut._num_positional_args = ["z", "a"], 2
+    tensorflow.saved_model.save(tensorflow.train.Checkpoint(cut=cut), str(tmp_path), {})
+    model = tf.saved_model.load(tmp_path)
+    tf.saved_model.save(model, tmp_path, model.cut)
+    for lib in (tf, tensorflow):
+        again = lib.saved_model.load(str(tmp_path))
+        for function in (again.cut, again.signatures["serving_default"]):
+            assert function(a=lib.constant(1.0), z=lib.constant(5.0))["difference"].numpy() == 4
+
+
+def test_tensorflow_differentiates_our_loops_and_branches(tmp_path):
+    root = tf.train.Checkpoint(weight=tf.Variable(2.0))
+
+    def power(x, count):
+        for _ in tf.range(count):
+            x *= root.weight
+        return x * root.weight if count > 1 else x
+
+    root.power = tf.function(power, [tf.TensorSpec([]), tf.TensorSpec([], tf.int32)])
+    tf.saved_model.save(root, tmp_path)
+    model = tensorflow.saved_model.load(str(tmp_path))
+    with tensorflow.GradientTape() as tape:
+        y = model.power(1.0, 3)
+    assert (y.numpy(), tape.gradient(y, model.weight).numpy()) == (16, 32)
+
+
 def test_variables_made_by_the_first_trace_are_saved(tmp_path):
     root = tf.Module()
     root.inner = tf.Module()
@@ -302,6 +332,11 @@ DAMAGE = {
         lambda f: flip(f / "variables/variables.data-00000-of-00001", np.float32(5).tobytes(), bytes(4)),
         tf.errors.DataLossError,
         "Checksum",
+    ),
+    "a variable of another shape": (
+        lambda f: tf.train.Checkpoint(scale=tf.Variable(1.0)).write(f / "variables/variables"),
+        tf.errors.DataLossError,
+        "incompatible tensor.*scale",
     ),
     "an asset outside": (
         lambda f: flip(f / "saved_model.pb", b"words.txt", b"../../w.t"),

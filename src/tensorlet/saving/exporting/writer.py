@@ -123,9 +123,8 @@ class _MetaGraphWriter:
             else self._export.number_of_capture(tensor, name)
             for tensor in concrete.captured_inputs
         )
-        signature = concrete.structured_input_signature or ((), flat_inputs(concrete))
         try:
-            structures.encode(saved[name].canonicalized_input_signature, signature)
+            structures.encode(saved[name].canonicalized_input_signature, concrete.structured_input_signature)
             structures.encode(saved[name].output_signature, concrete.output_signature)
         except structures.UnencodableError as error:
             raise ValueError(f"Cannot save {name}. {error}") from None
@@ -166,7 +165,8 @@ class _MetaGraphWriter:
         proto.allowed_positional_arguments = (
             len(proto.argument_keywords) if positional is None else positional
         )
-        structures.encode_parameters(proto.function_spec, concrete.parameters, None)
+        if concrete.structured_input_signature is not None:
+            structures.encode_parameters(proto.function_spec, concrete.parameters, None)
 
     def _separate_resources(self) -> None:
         """Resources from different loads may have one name, by which a loader would take them for one."""

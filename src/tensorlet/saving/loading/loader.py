@@ -65,7 +65,10 @@ def load(
         del data
         library = Library(meta_graph.graph_def.library, rights, digest)
         loader = _Loader(meta_graph, directory, library, EAGER_SCOPE if is_renamed else Scope())
-        return loader.load(options or LoadOptions())
+        try:
+            return loader.load(options or LoadOptions())
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise loader.damaged(f"its objects do not fit together ({error!r})") from error
 
 
 def _rename_inner_resources(meta_graph: Any) -> bool:
@@ -114,7 +117,7 @@ class _Loader:
         self._failures: dict[int, errors.OpError] = {}
         self._resources_begun: set[int] = set()
 
-    def _damaged(self, reason: str) -> errors.DataLossError:
+    def damaged(self, reason: str) -> errors.DataLossError:
         return errors.DataLossError(f"The SavedModel at {self._directory} is damaged: {reason}.")
 
     def load(self, options: LoadOptions) -> Any:
@@ -159,7 +162,7 @@ class _Loader:
 
     def _node(self, number: int) -> Any:
         if not 0 <= number < len(self._nodes):
-            raise self._damaged(f"it refers to an object {number} that it lacks")
+            raise self.damaged(f"it refers to an object {number} that it lacks")
         return self._nodes[number]
 
     def _object(self, number: int, name: str = "function") -> Any:
@@ -167,7 +170,7 @@ class _Loader:
             node = self._node(number)
             kind = node.WhichOneof("kind")
             if kind not in _MAKERS:
-                raise self._damaged(f"object {number} is of an unknown kind")
+                raise self.damaged(f"object {number} is of an unknown kind")
             self._objects.setdefault(number, _MAKERS[kind](self, node, name))
         return self._objects[number]
 
@@ -196,7 +199,7 @@ class _Loader:
     def _make_asset(self, node: Any, name: str) -> Asset:
         files, index = self._meta_graph.asset_file_def, node.asset.asset_file_def_index
         if not 0 <= index < len(files):
-            raise self._damaged(f"it refers to an asset {index} that it lacks")
+            raise self.damaged(f"it refers to an asset {index} that it lacks")
         path = paths.join(self._directory, layout.ASSETS_DIRECTORY, files[index].filename)
         # The caller will open this path, or copy the file into a new model, with the caller's own rights.
         self._library.rights.check_read(path)  # type: ignore[union-attr]
@@ -208,7 +211,7 @@ class _Loader:
 
     def _make_constant(self, node: Any, name: str) -> EagerTensor:
         if node.constant.operation not in self._constants:
-            raise self._damaged(f"it lacks the constant {node.constant.operation!r}")
+            raise self.damaged(f"it lacks the constant {node.constant.operation!r}")
         return EagerTensor(
             *tensors.tensor_to_array(self._constants[node.constant.operation].attr["value"].tensor)
         )
@@ -232,7 +235,7 @@ class _Loader:
             # What was not trackable leaves a gap.
             items = {int(name): child for name, child in children.items() if name.isdecimal()}
             if max(items, default=0) >= _MAX_LIST_LENGTH:
-                raise self._damaged(f"it has a list of {max(items)} items")
+                raise self.damaged(f"it has a list of {max(items)} items")
             parent.extend(map(items.get, range(max(items, default=-1) + 1)))
         elif isinstance(parent, dict):
             parent.update(children)
@@ -257,7 +260,7 @@ class _Loader:
     def _capture(self, number: int) -> Any:
         """The tensor by which a function reaches an object."""
         if self._node(number).WhichOneof("kind") not in ("variable", "resource", "asset", "constant"):
-            raise self._damaged(f"a function captures object {number}, which is not a tensor")
+            raise self.damaged(f"a function captures object {number}, which is not a tensor")
         value = self._object(number)
         if isinstance(value, Variable):
             return value.handle
@@ -287,7 +290,7 @@ class _Loader:
     def _create_resource(self, number: int) -> EagerTensor:
         creators = self._trace_names(number, "_create_resource")
         if not creators or number in self._resources_begun:
-            raise self._damaged(f"there is no way to create the resource {number}")
+            raise self.damaged(f"there is no way to create the resource {number}")
         self._resources_begun.add(number)
         creator = self.trace(creators[0], None)
         arrays = [tensor._array for tensor in creator.captured_inputs]
@@ -295,18 +298,22 @@ class _Loader:
 
     def _function(self, name: str) -> Any:
         if name not in self._library or name not in self._meta_graph.object_graph_def.concrete_functions:
-            raise self._damaged(f"it lacks the function {name!r}")
+            raise self.damaged(f"it lacks the function {name!r}")
         return self._library[name]
 
     def trace(self, name: str, parameters: Parameters | None, **flat_call: Any) -> ConcreteFunction:
         function, saved = self._function(name), self._meta_graph.object_graph_def.concrete_functions[name]
         signature = structures.decode(saved.canonicalized_input_signature)
+        keywords = flat_call.get("arg_keywords") or []
+        if signature and not signature[0] and [*signature[1]] == sorted(keywords) != keywords:
+            # A function that was cut from a graph takes its tensors in its own order.
+            signature = None
         if signature is not None:
             parameters, signature = _with_defaults(parameters, signature)
         captured = list(map(self._capture, saved.bound_inputs))
         declared = function.input_dtypes[len(function.input_dtypes) - len(captured) :]
         if [tensor.dtype for tensor in captured] != list(declared):
-            raise self._damaged(f"the function {name!r} does not take what it captures")
+            raise self.damaged(f"the function {name!r} does not take what it captures")
         failure = next(filter(None, map(self._failures.get, saved.bound_inputs)), None)
         made: Any = (loaded.UnusableFunction if failure else ConcreteFunction)(
             function,
