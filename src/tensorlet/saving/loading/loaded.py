@@ -89,7 +89,7 @@ class UnusableFunction(ConcreteFunction):
     """A function that captures a resource which could not be made. It can be looked at, but not called."""
 
     failure: errors.OpError
-    on_arrays = None  # type: ignore[assignment]
+    on_arrays = None
 
     def call_flat(self, tensors: Any) -> Any:
         raise type(self.failure)(
