@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorlet.api.nn.arguments import either
+from tensorlet.api.array.arguments import either
 from tensorlet.core import dtypes, errors
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.registry import raw

@@ -1,4 +1,4 @@
-"""Reads the many spellings of the arguments that image and window functions share."""
+"""Reads the many spellings of the arguments that window functions share."""
 
 from __future__ import annotations
 
@@ -6,29 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from tensorlet.api.array.arguments import each_size
 from tensorlet.core.registry import raw
 
 _FORMATS = {1: ("NWC", "NCW"), 2: ("NHWC", "NCHW"), 3: ("NDHWC", "NCDHW")}
-
-
-def either(new_name: str, new: Any, old_name: str, old: Any) -> Any:
-    """The value of an argument that has two names."""
-    if new is not None and old is not None:
-        raise ValueError(f"Cannot specify both '{old_name}' and '{new_name}'.")
-    return old if new is None else new
-
-
-def sizes_of(x: Any) -> list[Any]:
-    """The sizes of a tensor of known rank: integers where they are known, and otherwise scalar tensors."""
-    shape = x._shape
-    if shape is None:
-        raise ValueError("The rank of the input must be known.")
-    dynamic = raw.Unpack(raw.Shape(x), num=len(shape)) if None in shape else shape
-    return [dynamic[axis] if size is None else size for axis, size in enumerate(shape)]
-
-
-def reshaped(x: Any, sizes: list[Any], name: str | None = None) -> Any:
-    return raw.Reshape(x, sizes, name=name)
 
 
 def is_channels_first(data_format: str | None) -> bool:
@@ -69,7 +50,7 @@ def with_one_batch_axis(function: Callable[[Any], Any], x: Any, inner_rank: int)
     """Applies a function that wants one batch axis to a tensor that may have several."""
     if x._shape is None or len(x._shape) <= inner_rank + 1:
         return function(x)
-    sizes = sizes_of(x)
+    sizes = each_size(x, "the input")
     batch = sizes[:-inner_rank]
-    result = function(reshaped(x, [math.prod(batch), *sizes[-inner_rank:]]))
-    return reshaped(result, [*batch, *sizes_of(result)[1:]])
+    result = function(raw.Reshape(x, [math.prod(batch), *sizes[-inner_rank:]]))
+    return raw.Reshape(result, [*batch, *each_size(result, "the result")[1:]])

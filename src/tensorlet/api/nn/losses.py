@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorlet.api.nn.arguments import either, reshaped, sizes_of
+from tensorlet.api.array.arguments import each_size, either
 from tensorlet.core import shapes
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.registry import raw
@@ -27,13 +27,13 @@ def _alike(labels: Any, logits: Any) -> tuple[Any, Any]:
 
 
 def _rows(x: Any) -> Any:
-    return raw.Reshape(x, [-1, raw.Shape(x)[-1] if x._shape is None else sizes_of(x)[-1]])
+    return raw.Reshape(x, [-1, raw.Shape(x)[-1] if x._shape is None else each_size(x, "the logits")[-1]])
 
 
 def _per_row(loss: Any, logits: Any) -> Any:
     if logits._shape is None:
         return raw.Reshape(loss, raw.Shape(logits)[:-1])
-    return reshaped(loss, sizes_of(logits)[:-1])
+    return raw.Reshape(loss, each_size(logits, "the logits")[:-1])
 
 
 def l2_loss(t: Any, name: str | None = None) -> Any:

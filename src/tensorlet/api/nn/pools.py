@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tensorlet.api.nn.arguments import format_name, is_channels_first, padding_attrs, per_axis, sizes_of
+from tensorlet.api.array.arguments import each_size
+from tensorlet.api.nn.arguments import format_name, is_channels_first, padding_attrs, per_axis
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.registry import raw
+from tensorlet.runtime.seeds import op_seeds
 
 
 def _pool(
@@ -190,7 +192,7 @@ def with_space_to_batch(
         pairs = [(0, 0) if padding == "VALID" else padding[axis] for axis in axes]
     else:
         raise ValueError(f"padding must be 'SAME', 'VALID' or a list of pairs, not {padding!r}.")
-    sizes, blocks = sizes_of(x), [1] * axes[-1]
+    sizes, blocks = each_size(x, "the input"), [1] * axes[-1]
     paddings, crops = [[0, 0]] * axes[-1], [[0, 0]] * axes[-1]
     for axis, rate, (before, after) in zip(axes, rates, pairs):
         extra = -(sizes[axis] + before + after) % rate
@@ -254,3 +256,51 @@ def erosion2d(
         raw.Neg(value), raw.ReverseV2(filters, [0, 1]), strides, padding, data_format, dilations
     )
     return raw.Neg(dilated, name=name)
+
+
+def _fractional(op: Any, value: Any, ratio: Any, seed: int, **attrs: Any) -> Any:
+    ratios = per_axis(ratio, 2, False, "pooling_ratio")
+    if ratios[0] != 1 or ratios[3] != 1:
+        raise ValueError(f"The first and last pooling ratios must be 1, but the ratios are {ratios}.")
+    first, second = op_seeds(seed) if seed else (0, 0)
+    return op(value, pooling_ratio=ratios, deterministic=bool(seed), seed=first, seed2=second, **attrs)
+
+
+def fractional_max_pool(
+    value: Any,
+    pooling_ratio: Any,
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+) -> Any:
+    """The maxima of windows of random sizes, and the boundaries of their rows and columns."""
+    return _fractional(
+        raw.FractionalMaxPool,
+        value,
+        pooling_ratio,
+        seed,
+        pseudo_random=pseudo_random,
+        overlapping=overlapping,
+        name=name,
+    )
+
+
+def fractional_avg_pool(
+    value: Any,
+    pooling_ratio: Any,
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+) -> Any:
+    """The means of windows of random sizes, and the boundaries of their rows and columns."""
+    return _fractional(
+        raw.FractionalAvgPool,
+        value,
+        pooling_ratio,
+        seed,
+        pseudo_random=pseudo_random,
+        overlapping=overlapping,
+        name=name,
+    )

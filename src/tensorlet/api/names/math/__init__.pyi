@@ -123,6 +123,8 @@ from tensorlet.api.nn.activations import log_softmax as log_softmax
 from tensorlet.api.nn.activations import softmax as softmax
 from tensorlet.api.nn.activations import softplus as softplus
 from tensorlet.api.nn.activations import softsign as softsign
+from tensorlet.api.nn.statistics import approx_max_k as approx_max_k
+from tensorlet.api.nn.statistics import approx_min_k as approx_min_k
 from tensorlet.api.nn.statistics import l2_normalize as l2_normalize
 from tensorlet.api.nn.statistics import zero_fraction as zero_fraction
 

@@ -63,12 +63,10 @@ from tensorlet.api.nn.pools import max_pool3d as max_pool3d
 from tensorlet.api.nn.pools import max_pool_with_argmax as max_pool_with_argmax
 from tensorlet.api.nn.pools import pool as pool
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
-from tensorlet.api.nn.sampled import all_candidate_sampler as all_candidate_sampler
-from tensorlet.api.nn.sampled import compute_accidental_hits as compute_accidental_hits
-from tensorlet.api.nn.sampled import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
-from tensorlet.api.nn.sampled import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
 from tensorlet.api.nn.sampled import nce_loss as nce_loss
 from tensorlet.api.nn.sampled import sampled_softmax_loss as sampled_softmax_loss
+from tensorlet.api.nn.statistics import approx_max_k as approx_max_k
+from tensorlet.api.nn.statistics import approx_min_k as approx_min_k
 from tensorlet.api.nn.statistics import batch_norm_with_global_normalization as batch_norm_with_global_normalization
 from tensorlet.api.nn.statistics import batch_normalization as batch_normalization
 from tensorlet.api.nn.statistics import l2_normalize as l2_normalize
@@ -79,6 +77,10 @@ from tensorlet.api.nn.statistics import normalize_moments as normalize_moments
 from tensorlet.api.nn.statistics import sufficient_statistics as sufficient_statistics
 from tensorlet.api.nn.statistics import weighted_moments as weighted_moments
 from tensorlet.api.nn.statistics import zero_fraction as zero_fraction
+from tensorlet.api.random.candidates import all_candidate_sampler as all_candidate_sampler
+from tensorlet.api.random.candidates import compute_accidental_hits as compute_accidental_hits
+from tensorlet.api.random.candidates import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
+from tensorlet.api.random.candidates import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
 from tensorlet.api.random.dropout import dropout as dropout
 from tensorlet.api.text.embeddings import embedding_lookup_sparse as embedding_lookup_sparse
 from tensorlet.api.text.embeddings import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse

@@ -1,9 +1,9 @@
 from . import experimental as experimental
-from tensorlet.api.nn.sampled import all_candidate_sampler as all_candidate_sampler
-from tensorlet.api.nn.sampled import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
-from tensorlet.api.nn.sampled import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
-from tensorlet.api.nn.sampled import log_uniform_candidate_sampler as log_uniform_candidate_sampler
-from tensorlet.api.nn.sampled import uniform_candidate_sampler as uniform_candidate_sampler
+from tensorlet.api.random.candidates import all_candidate_sampler as all_candidate_sampler
+from tensorlet.api.random.candidates import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
+from tensorlet.api.random.candidates import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
+from tensorlet.api.random.candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
+from tensorlet.api.random.candidates import uniform_candidate_sampler as uniform_candidate_sampler
 from tensorlet.api.random.draws import Algorithm as Algorithm
 from tensorlet.api.random.draws import categorical as categorical
 from tensorlet.api.random.draws import fold_in as fold_in

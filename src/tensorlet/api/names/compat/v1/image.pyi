@@ -46,6 +46,7 @@ from tensorlet.api.image.geometry import legacy_crop_and_resize as _crop_and_res
 from tensorlet.api.image.geometry import crop_to_bounding_box as crop_to_bounding_box
 from tensorlet.api.image.geometry import legacy_extract_glimpse as _extract_glimpse
 from tensorlet.api.image.geometry import extract_image_patches as extract_image_patches
+from tensorlet.api.image.geometry import extract_patches as extract_patches
 from tensorlet.api.image.geometry import flip_left_right as flip_left_right
 from tensorlet.api.image.geometry import flip_up_down as flip_up_down
 from tensorlet.api.image.geometry import pad_to_bounding_box as pad_to_bounding_box

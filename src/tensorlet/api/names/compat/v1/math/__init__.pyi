@@ -121,7 +121,10 @@ from tensorlet.api.math.special import polygamma as polygamma
 from tensorlet.api.math.special import zeta as zeta
 from tensorlet.api.nn.activations import legacy_log_softmax as _log_softmax
 from tensorlet.api.nn.activations import legacy_softmax as _softmax
+from tensorlet.api.nn.activations import softplus as softplus
 from tensorlet.api.nn.activations import softsign as softsign
+from tensorlet.api.nn.statistics import approx_max_k as approx_max_k
+from tensorlet.api.nn.statistics import approx_min_k as approx_min_k
 from tensorlet.api.nn.statistics import l2_normalize as l2_normalize
 from tensorlet.api.nn.statistics import zero_fraction as zero_fraction
 

@@ -8,12 +8,17 @@ from tensorlet.api.math.elementwise import tanh as tanh
 from tensorlet.api.nn.activations import bias_add as bias_add
 from tensorlet.api.nn.activations import legacy_crelu as _crelu
 from tensorlet.api.nn.activations import elu as elu
+from tensorlet.api.nn.activations import leaky_relu as leaky_relu
 from tensorlet.api.nn.activations import legacy_log_softmax as _log_softmax
 from tensorlet.api.nn.activations import relu as relu
+from tensorlet.api.nn.activations import relu6 as relu6
 from tensorlet.api.nn.activations import relu_layer as relu_layer
 from tensorlet.api.nn.activations import selu as selu
+from tensorlet.api.nn.activations import silu as silu
 from tensorlet.api.nn.activations import legacy_softmax as _softmax
+from tensorlet.api.nn.activations import softplus as softplus
 from tensorlet.api.nn.activations import softsign as softsign
+from tensorlet.api.nn.activations import silu as _swish
 from tensorlet.api.nn.activations import xw_plus_b as xw_plus_b
 from tensorlet.api.nn.convolutions import atrous_conv2d as atrous_conv2d
 from tensorlet.api.nn.convolutions import atrous_conv2d_transpose as atrous_conv2d_transpose
@@ -73,14 +78,10 @@ from tensorlet.api.nn.pools import max_pool2d as max_pool2d
 from tensorlet.api.nn.pools import max_pool3d as max_pool3d
 from tensorlet.api.nn.pools import max_pool as _max_pool_v2
 from tensorlet.api.nn.pools import with_space_to_batch as with_space_to_batch
-from tensorlet.api.nn.sampled import all_candidate_sampler as all_candidate_sampler
-from tensorlet.api.nn.sampled import compute_accidental_hits as compute_accidental_hits
-from tensorlet.api.nn.sampled import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
-from tensorlet.api.nn.sampled import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
-from tensorlet.api.nn.sampled import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from tensorlet.api.nn.sampled import legacy_nce_loss as _nce_loss
 from tensorlet.api.nn.sampled import legacy_sampled_softmax_loss as _sampled_softmax_loss
-from tensorlet.api.nn.sampled import uniform_candidate_sampler as uniform_candidate_sampler
+from tensorlet.api.nn.statistics import approx_max_k as approx_max_k
+from tensorlet.api.nn.statistics import approx_min_k as approx_min_k
 from tensorlet.api.nn.statistics import batch_normalization as batch_normalization
 from tensorlet.api.nn.statistics import fused_batch_norm as fused_batch_norm
 from tensorlet.api.nn.statistics import l2_normalize as l2_normalize
@@ -88,6 +89,12 @@ from tensorlet.api.nn.statistics import local_response_normalization as local_re
 from tensorlet.api.nn.statistics import local_response_normalization as _lrn
 from tensorlet.api.nn.statistics import normalize_moments as normalize_moments
 from tensorlet.api.nn.statistics import zero_fraction as zero_fraction
+from tensorlet.api.random.candidates import all_candidate_sampler as all_candidate_sampler
+from tensorlet.api.random.candidates import compute_accidental_hits as compute_accidental_hits
+from tensorlet.api.random.candidates import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
+from tensorlet.api.random.candidates import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
+from tensorlet.api.random.candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
+from tensorlet.api.random.candidates import uniform_candidate_sampler as uniform_candidate_sampler
 from tensorlet.api.random.dropout import legacy_dropout as _dropout
 from tensorlet.api.text.embeddings import legacy_embedding_lookup_sparse as _embedding_lookup_sparse
 from tensorlet.api.text.embeddings import legacy_safe_embedding_lookup_sparse as _safe_embedding_lookup_sparse
@@ -96,6 +103,7 @@ in_top_k = _in_top_k
 crelu = _crelu
 log_softmax = _log_softmax
 softmax = _softmax
+swish = _swish
 depthwise_conv2d_native = _depthwise_conv2d_native
 depthwise_conv2d_native_backprop_filter = _depthwise_conv2d_native_backprop_filter
 depthwise_conv2d_native_backprop_input = _depthwise_conv2d_native_backprop_input
