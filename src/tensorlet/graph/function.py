@@ -194,6 +194,15 @@ class FunctionGraph(Graph):
                 self._reads.append(node)
         return outputs
 
+    @property
+    def effects(self) -> tuple[list[Node], list[Node]]:
+        """The stateful nodes that the next one will wait for. Setting an earlier value drops those since."""
+        return list(self._last_write), list(self._reads)
+
+    @effects.setter
+    def effects(self, earlier: tuple[list[Node], list[Node]]) -> None:
+        self._last_write, self._reads = earlier
+
     def finish(self, outputs: Sequence[Any]) -> Function:
         """The function, whose inputs are the declared ones and then the captures."""
         with self.as_default():

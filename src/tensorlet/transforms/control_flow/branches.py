@@ -36,8 +36,8 @@ class Branches:
         for graph, function in zip(self.graphs, functions):
             with graph.as_default():
                 self.results.append(function())
-        self._outputs: list[list[Any]] = [[] for _ in functions]
-        self._merged: list[tuple[Any, list[Any]]] = []
+        #: For each result: its spec, and its value in each branch.
+        self.merged: list[tuple[Any, list[Any]]] = []
 
     def add(self, leaves: Sequence[Any], label: str) -> None:
         """Makes a result from one value for each branch. Raises TypeError if they are not of one type."""
@@ -48,22 +48,19 @@ class Branches:
             with graph.as_default():
                 leaf = leaf.dense() if isinstance(leaf, IndexedSlices) and not sparse else leaf
                 values.append(leaf if leaf is UNUSED else as_value(leaf, hint))
-        used = [value for value in values if value is not UNUSED]
-        specs = list(map(spec_of, used))
+        specs = list(map(spec_of, _used(values)))
         spec = specs[0].most_specific_common_supertype(specs[1:])
         if spec is None:
             raise TypeError(
                 f"{label} must have the same dtype in all branches, but is {' and '.join(map(repr, specs))}."
             )
-        for graph, value, outputs in zip(self.graphs, values, self._outputs):
-            with graph.as_default():
-                outputs += map(filler, parts_of(used[0])) if value is UNUSED else parts_of(value)
-        self._merged.append((spec, used))
+        self.merged.append((spec, values))
 
     def build(self, selector: Any) -> list[Any]:
         """Adds the op, and gives the results. The selector is a boolean for an If, and an index for a Case."""
-        for graph, outputs in zip(self.graphs, self._outputs):
-            graph.set_outputs(outputs)
+        for side, graph in enumerate(self.graphs):
+            with graph.as_default():
+                graph.set_outputs([part for _, values in self.merged for part in _outputs(values, side)])
         captured = share_captures(self.graphs)
         functions = [graph.finish(graph.outputs) for graph in self.graphs]
         columns = list(zip(*(graph.outputs for graph in self.graphs)))
@@ -82,12 +79,20 @@ class Branches:
             attrs.update(branches=functions)
         flat = iter(add_functional_op(op, attrs, [selector, *captured], self.graphs, self.name))
         results = []
-        for spec, used in self._merged:
+        for spec, values in self.merged:
             parts = list(islice(flat, len(spec._component_specs)))
             for part, part_spec in zip(parts, spec._component_specs):
                 part.set_shape(part_spec.shape)
-            results.append(assembled(spec, parts, used))
+            results.append(assembled(spec, parts, _used(values)))
         return results
+
+
+def _used(values: list[Any]) -> list[Any]:
+    return [value for value in values if value is not UNUSED]
+
+
+def _outputs(values: list[Any], side: int) -> list[Any]:
+    return list(map(filler, parts_of(_used(values)[0]))) if values[side] is UNUSED else parts_of(values[side])
 
 
 def add_functional_op(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tensorlet.core import nest
+from tensorlet.core import errors, nest
 from tensorlet.core.conversion import make_tensor
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import TensorSpec, TypeSpec
@@ -15,6 +16,8 @@ from tensorlet.transforms.tracing.concrete import ConcreteFunction
 from tensorlet.transforms.tracing.graphs import TraceGraph, as_results, flat_tensors, with_tensors
 from tensorlet.transforms.tracing.keys import is_array
 from tensorlet.transforms.tracing.parameters import Arguments, Parameters
+
+_IN_USER_CODE = "\nin user code:\n  "
 
 
 def valid_name(text: str) -> str:
@@ -43,6 +46,24 @@ def _stand_in(graph: TraceGraph, spec: Any, value: Any, name: str) -> Any:
     return spec._from_components(placeholders)
 
 
+def _add_users_line(error: Exception) -> None:
+    """Ends the message of one of our errors with the line of the traced code that led to it."""
+    place, ours, entry = None, False, error.__traceback__
+    while entry is not None:
+        ours = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0] in ("tensorlet", "contextlib")
+        place = place if ours else (entry.tb_frame.f_code.co_filename, entry.tb_lineno)
+        entry = entry.tb_next
+    if not ours or place is None or _IN_USER_CODE in str(error) or isinstance(error, KeyError):
+        return
+    text = (
+        f'{error}{_IN_USER_CODE}File "{place[0]}", line {place[1]}\n    {linecache.getline(*place).strip()}'
+    )
+    if isinstance(error, errors.OpError):
+        error.message = text
+    else:
+        error.args = (text,)
+
+
 def trace(
     graph: TraceGraph,
     body: Callable[..., Any],
@@ -61,6 +82,9 @@ def trace(
             results = with_tensors(results, outputs)
         graph.set_outputs(outputs)
         function = graph.finish(outputs)
+    except (TypeError, ValueError, LookupError, NotImplementedError, errors.OpError) as error:
+        _add_users_line(error)
+        raise
     finally:
         graph.forget_arguments()
     function.name = f"__inference_{function.name}"
