@@ -128,7 +128,7 @@ def get_item(value: Any, keys: list[Any]) -> Any:
     count = value.shape[0]
     if isinstance(key, int) and count is not None and not -count <= key < count:
         raise IndexError(f"Row {key} is out of bounds for {count} rows.")
-    return get_item(value.values, [slice(value.row_starts()[key], value.row_limits()[key]), *rest])
+    return get_item(get_item(value.values, [slice(value.row_starts()[key], value.row_limits()[key])]), rest)
 
 
 def _get_in_rows(value: RaggedTensor, keys: list[Any]) -> Any:

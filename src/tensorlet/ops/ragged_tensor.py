@@ -369,10 +369,18 @@ class RaggedTensor(CompositeTensor):
     __neg__, __abs__, __invert__ = map(_elementwise, (operator.neg, operator.abs, operator.invert))
 
     def __eq__(self, other: Any) -> Any:
-        return other is not None and _algebra().elementwise(raw.Equal, self, other)
+        if other is None or self.row_splits._compares_by_identity():
+            return self is other
+        return _algebra().elementwise(raw.Equal, self, other)
 
     def __ne__(self, other: Any) -> Any:
-        return other is None or _algebra().elementwise(raw.NotEqual, self, other)
+        equal = self == other
+        return not equal if isinstance(equal, bool) else ~equal
+
+    def __hash__(self) -> int:
+        if not self.row_splits._compares_by_identity():
+            raise TypeError("A RaggedTensor is unhashable outside a TF1 graph.")
+        return id(self)
 
     @property
     def _type_spec(self) -> RaggedTensorSpec:

@@ -117,6 +117,8 @@ class TextFileInitializer(_Initializer):
 
 
 class _Table(TrackableResource):
+    _key_rank = 0
+
     def __init__(self, key_dtype: Any, value_dtype: Any, default: Any, name: str, is_anonymous: bool) -> None:
         super().__init__()
         self.key_dtype, self.value_dtype = dtypes.as_dtype(key_dtype), dtypes.as_dtype(value_dtype)
@@ -134,12 +136,14 @@ class _Table(TrackableResource):
         )
 
     def _find(self, keys: Any, default: Any, name: str | None) -> Any:
-        return _on_values(
-            lambda flat: raw.LookupTableFindV2(
-                self.resource_handle, _typed(flat, self.key_dtype, "keys"), default, name=name
-            ),
-            keys,
-        )
+        def find(flat: Any) -> Any:
+            flat = _typed(flat, self.key_dtype, "keys")
+            found = raw.LookupTableFindV2(self.resource_handle, flat, default, name=name)
+            if found._shape is None and flat._shape is not None:
+                found.set_shape(flat.shape[: len(flat._shape) - self._key_rank] + self._default_value.shape)
+            return found
+
+        return _on_values(find, keys)
 
     def lookup(self, keys: Any, name: str | None = None) -> Any:
         """The value of each key, or the default. The keys may be dense, sparse or ragged."""
@@ -249,7 +253,9 @@ class _ChangingTable(_Table):
     _saveable_name = "table"
 
     def _start(self, checkpoint: bool) -> None:
-        self._checkpoint, self._resource_handle = checkpoint, self._create_resource()
+        self._resource_handle = self._create_resource()
+        if checkpoint:
+            _collect("saveable_objects", self)
 
     def insert(self, keys: Any, values: Any, name: str | None = None) -> Any:
         """Sets the value of each key."""
@@ -317,7 +323,7 @@ class DenseHashTable(_ChangingTable):
         self._empty_key, self._deleted_key = (
             convert_to_tensor(key, key_dtype) for key in (empty_key, deleted_key)
         )
-        self._buckets = initial_num_buckets
+        self._buckets, self._key_rank = initial_num_buckets, self._empty_key.shape.rank
         self._start(checkpoint)
 
     def _create_resource(self) -> Any:

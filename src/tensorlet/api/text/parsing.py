@@ -118,18 +118,15 @@ def decode_csv(
     select_cols: Any = None,
     name: str | None = None,
 ) -> list[Any]:
-    """A tensor for each column, of its default's dtype. A dtype or an empty default makes it required."""
+    """A tensor for each column, of its default's dtype. An empty default makes it required."""
     if select_cols is not None and (
         len(select_cols) != len(record_defaults)
         or min(select_cols) < 0
         or sorted(set(select_cols)) != list(select_cols)
     ):
         raise ValueError("select_cols must rise from 0 or more, and name one column for each default.")
-    defaults = [
-        convert_to_tensor([], each) if isinstance(each, dtypes.DType) else each for each in record_defaults
-    ]
     options = {"field_delim": field_delim, "use_quote_delim": use_quote_delim, "na_value": na_value}
-    return raw.DecodeCSV(records, defaults, **options, select_cols=select_cols, name=name)
+    return raw.DecodeCSV(records, record_defaults, **options, select_cols=select_cols, name=name)
 
 
 def decode_raw(

@@ -170,7 +170,9 @@ def _concat_rows(values: list[Any], dtype: DType) -> Any:
     )
 
 
-def _stack(values: list[Any], axis: int, dtype: DType) -> RaggedTensor:
+def _stack(values: list[Any], axis: int, dtype: DType) -> Any:
+    if axis and not any(isinstance(value, RaggedTensor) for value in values):
+        return raw.Pack(values, axis=axis)
     counts = raw.Pack([row_count(value, dtype) for value in values])
     if axis == 0:
         return RaggedTensor(_concat_rows(values, dtype), rows.splits_from_lengths(counts))
@@ -193,10 +195,12 @@ def stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
         raise ValueError("There must be at least one input, and all must have one known rank.")
     [rank] = ranks
     axis = rows.positive_axis(axis, rank + 1)
-    if rank == 0:
-        return raw.Pack(values, name=name)
-    dtype = next((v.row_splits.dtype for v in values if isinstance(v, RaggedTensor)), dtypes.int64)
-    return _stack([algebra.with_ragged_rank(value, rank - 1, dtype) for value in values], axis, dtype)
+    ragged = [value for value in values if isinstance(value, RaggedTensor)]
+    if not ragged and (axis == rank or axis == rank - 1 > 0):
+        return raw.Pack(values, axis=axis, name=name)
+    dtype = ragged[0].row_splits.dtype if ragged else dtypes.int32 if rank == 1 else dtypes.int64
+    depth = max((value.ragged_rank for value in ragged), default=min(rank - 1, 1))
+    return _stack([algebra.with_ragged_rank(value, depth, dtype) for value in values], axis, dtype)
 
 
 def stack_dynamic_partitions(

@@ -371,15 +371,20 @@ def bincount(
         raise ValueError(f"The weights of a {type(values).__name__} must be one too.")
 
     def flat(value: Any) -> Any:
-        value = value.values if isinstance(value, SparseTensor) else getattr(value, "flat_values", value)
+        value = (
+            value.values
+            if isinstance(value, SparseTensor)
+            else convert_to_tensor(getattr(value, "flat_values", value))
+        )
         return value if axis else raw.Reshape(value, [-1])
 
-    op, inputs = raw.DenseCountSparseOutput, [flat(values)]
+    counted = flat(values)
+    op, inputs = raw.DenseCountSparseOutput, [counted]
     if axis and isinstance(values, SparseTensor):
         op, inputs = raw.SparseCountSparseOutput, list(parts(values))
     elif axis and isinstance(values, RaggedTensor):
         op, inputs = raw.RaggedCountSparseOutput, [_int64(values.row_splits), values.values]
-    weights = _int64([]) if weights is None else flat(weights)
+    weights = make_tensor([], counted.dtype) if weights is None else flat(weights)
     return SparseTensor(
         *op(
             *inputs, weights, minlength=minlength, maxlength=maxlength, binary_output=binary_output, name=name

@@ -17,6 +17,7 @@ from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.ops import host_arrays as host
+from tensorlet.ops.broadcasting import unbroadcast
 from tensorlet.ops.host_arrays import VECTOR
 
 
@@ -200,10 +201,18 @@ def _(shape: Fact, values: Fact, *_: Any, row_partition_types: tuple[str, ...]) 
     return shapes.merge(shape.as_shape(), own)
 
 
-@to_tensor.gradient("values")
-def _(grad: Any, values_like: Like, row_partition_tensors: Any, row_partition_types: tuple[str, ...]) -> Any:
+@to_tensor.gradient("values", "default_value")
+def _(
+    grad: Any,
+    values_like: Like,
+    default_value_like: Like,
+    row_partition_tensors: Any,
+    row_partition_types: tuple[str, ...],
+) -> Any:
+    count = values_like.sizes()[0]
     sizes = raw.Shape(grad, out_type=dtypes.int64)[: _ragged_axes(row_partition_types)]
     sources = raw.RaggedTensorToTensor(
-        sizes, _numbered(values_like), -1, row_partition_tensors, row_partition_types=row_partition_types
+        sizes, _numbered(values_like), count, row_partition_tensors, row_partition_types=row_partition_types
     )
-    return raw.UnsortedSegmentSum(grad, sources, values_like.sizes()[0])
+    sums = raw.UnsortedSegmentSum(grad, sources, count + 1)
+    return sums[:-1], unbroadcast(sums[-1], default_value_like)

@@ -112,11 +112,29 @@ def _rewrite_pieces(rewrite: bytes, groups: int) -> list[Any]:
     return pieces
 
 
+_ONE_CLASS = re.compile(rb"(\[\^?(?:\[:\^?\w+:\]|\\.|[^]\\[]|\[(?!:))+\]|\\[dswDSW]|\\[pP]\{\w+\})(\+?)")
+
+
+@lru_cache(maxsize=256)
+def _ascii_substitution(pattern: bytes) -> Any:
+    """For a pattern that is one class of characters, as in most cleaning of text, a far quicker `sub` for ASCII."""
+    form = _ONE_CLASS.fullmatch(pattern)
+    if form is None or pattern.startswith(b"[^]"):
+        return None
+    match = compile_pattern(form[1]).fullmatch
+    members = bytes(code for code in range(128) if match(bytes([code])))
+    return re.compile(b"[%s]%s" % (re.escape(members), form[2])).sub if members else None
+
+
 def _replace(texts: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> Array:
     compiled = compile_pattern(pattern)
     pieces, search = _rewrite_pieces(rewrite, compiled.groups), compiled.search
 
+    quick = _ascii_substitution(pattern) if len(pieces) == 1 else None
+
     def replace(text: bytes) -> bytes:
+        if quick and text.isascii():
+            return quick(rewrite, text, not everywhere)
         parts, position, last_end = [], 0, -1
         while match := search(text, position):
             start, end = match.span()

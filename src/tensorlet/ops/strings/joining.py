@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import reduce
-from itertools import chain, pairwise
+from itertools import chain, dropwhile, pairwise
+from operator import not_
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.arrays import Array
 from tensorlet.core.definition import op
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError
 from tensorlet.core.facts import Fact
 from tensorlet.core.shapes import Shape
 from tensorlet.ops import host_arrays as host
@@ -56,6 +57,8 @@ def _reduced(shape: tuple[Any, ...], axes: list[int], keep_dims: bool) -> tuple[
     differentiable=False,
 )
 def reduce_join(texts: Array, indices: Array, *, keep_dims: bool, separator: str) -> Array:
+    if not all(-texts.ndim <= axis < texts.ndim for axis in items(indices)):
+        raise OutOfRangeError(f"Invalid reduction axes {items(indices)} for an input of rank {texts.ndim}")
     axes = _joined_axes(items(indices), texts.ndim)
     shape = _reduced(texts.shape, axes, keep_dims)
     # The axis that is named first varies fastest.
@@ -87,7 +90,10 @@ def unsorted_segment_join(texts: Array, ids: Array, num_segments: Array, *, sepa
     columns = texts.reshape(ids.size, math.prod(inner))[ids.argsort(kind="stable")].T.tolist()
     bounds = pairwise(host.splits_of(np.bincount(ids, minlength=count)).tolist())
     glue = encoded(separator)
-    joined = strings(glue.join(column[start:end]) for start, end in bounds for column in columns)
+    # As in TensorFlow, no separator follows the empty strings that start a segment.
+    joined = strings(
+        glue.join(dropwhile(not_, column[start:end])) for start, end in bounds for column in columns
+    )
     return joined.reshape(count, *inner)
 
 
@@ -135,7 +141,7 @@ def split_on_bytes(texts: Array, delimiter: Array, *, skip_empty: bool) -> tuple
 def split(texts: Array, sep: Array, *, maxsplit: int) -> tuple[Array, Array, Array]:
     host.check_rank(texts, 1, "input")
     separator = scalar(sep, "sep") or None
-    rows = [line.split(separator, maxsplit or -1) for line in texts.tolist()]
+    rows = [line.split(separator, maxsplit) if maxsplit else [line] for line in texts.tolist()]
     if separator is None and maxsplit > 0:
         # What is left after the last split counts even if it is empty.
         rows = [[*row, b""] if len(row) == maxsplit else row for row in rows]
