@@ -10,6 +10,7 @@ import zlib
 import numpy as np
 import pytest
 import tensorflow
+from compiling import changed_settings
 
 import tensorlet
 from tensorlet.api.raw_ops import python_name
@@ -199,7 +200,8 @@ class Op(Program):
         graph = FunctionGraph("case")
         with graph.as_default():
             traced = graph.execute(bound, [graph.add_input(t._fact.without_value()) for t in inputs], None)
-        assert_same(plain(graph.finish(traced)(*inputs)), plain(outputs), self.tolerance, "planned")
+        with changed_settings(always_compile=True):
+            assert_same(plain(graph.finish(traced)(*inputs)), plain(outputs), self.tolerance, "compiled")
 
     def check_gradient(self, bound, inputs, outputs):
         theirs = [tensorflow.constant(t.numpy(), t.dtype.name) for t in inputs]
@@ -220,9 +222,9 @@ class Op(Program):
             )
         except LookupError:
             return
-        saved = gradients.save(bound, inputs, outputs, tuple(map(_is_inexact, inputs)))
+        saved = gradients.Saved(bound, inputs, outputs, tuple(map(_is_inexact, inputs)))
         upstream = [EagerTensor(seeds[i], t.dtype) if i in seeds else None for i, t in enumerate(outputs)]
-        got = gradients.pull_back(bound, saved, upstream)
+        got = saved.pull(upstream)
         for index, want in zip(sources, wanted):
             zeros = np.zeros_like(inputs[index]._array)
             mine = tensorlet.convert_to_tensor(zeros if got[index] is None else got[index])

@@ -6,6 +6,7 @@ import tensorflow
 from oracle import assert_same, plain, rand
 
 import tensorlet
+from tensorlet.graph.importing import import_graph_def
 
 X, WEIGHTS, ROWS = (rand(*shape, dtype="float64", low=-1, high=1) for shape in [(4, 3), (3, 3), (5, 3)])
 MODELS = []
@@ -185,6 +186,20 @@ def test_the_forward_pass_runs_once():
     assert int(count) == 2
 
 
+def test_a_loop_that_assigns_the_variable_it_reads():
+    tf = tensorlet
+    factor = tf.Variable(2.0)
+
+    def body(i, y):
+        y *= factor
+        factor.assign_add(1.0)
+        return i + 1, y
+
+    with tf.GradientTape() as tape:
+        y = tf.function(lambda: tf.while_loop(lambda i, _: i < 3, body, [0, 1.0])[1])()
+    assert [float(y), float(tape.gradient(y, factor))] == [24, 12 + 8 + 6]
+
+
 @pytest.mark.parametrize("function", [conditional, loop])
 def test_sparse_gradients_stay_sparse(function):
     root = build(tensorlet, function)
@@ -211,12 +226,6 @@ def test_wrong_shapes_fail_as_they_do_without_a_tape():
         call(X.T)
 
 
-def imported(graph, *outputs):
-    """The graph's results, in tensorlet."""
-    graph_def = tensorlet.compat.v1.GraphDef.FromString(graph.as_graph_def().SerializeToString())
-    return lambda x: tensorlet.graph_util.import_graph_def(graph_def, {"x": x}, [y.name for y in outputs])
-
-
 def test_library_gradients():
     from tensorflow.python.framework.function import Defun
 
@@ -228,10 +237,26 @@ def test_library_gradients():
         outputs = [paired(x), Defun(single, func_name="cube")(lambda x: x * x * x)(x)]
         outputs += [tensorflow.gradients(y, x)[0] for y in outputs]
     assert "SymbolicGradient" in {op.type for op in graph.get_operations()}
+    graph_def = tf.compat.v1.GraphDef.FromString(graph.as_graph_def().SerializeToString())
 
-    @tf.function
+    @tf.function(autograph=False)
     def run(x):
-        results = imported(graph, *outputs)(x)
+        import_graph_def(graph_def, x.graph, prefix="old/", input_map={"x:0": x})
+        results = [x.graph.by_name[f"old/{y.op.name}"].outputs[0] for y in outputs]
         return results, [tf.gradients(y, x)[0] for y in results]
 
     assert np.array(run(tf.constant(2.0))).tolist() == [[4, 8, 14, 12], [14, 12, 7, 12]]
+
+
+def test_a_loaded_recurrent_model(tmp_path):
+    layers, tokens = tensorflow.keras.layers, np.int32([[1, 2, 3, 0], [4, 4, 1, 2]])
+    stack = [layers.Input([None], dtype="int32"), layers.Embedding(9, 4, mask_zero=True), layers.GRU(3)]
+    tensorflow.keras.Sequential(stack).export(tmp_path, verbose=False)
+
+    def gradients(tf):
+        model = tf.saved_model.load(str(tmp_path))
+        with tf.GradientTape() as tape:
+            y = model.serve(tokens)
+        return plain(tape.gradient(y, list(model.trainable_variables)))
+
+    assert_same(gradients(tensorlet), gradients(tensorflow))

@@ -1,6 +1,8 @@
 """The optimizer ops against TensorFlow's, and the optimizers against Keras's."""
 
 import copy
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,3 +156,13 @@ def test_a_copied_optimizer_serves_the_copied_variables():
 def test_unsupported_options_are_refused_by_name():
     with pytest.raises(NotImplementedError, match="use_ema"):
         tensorlet.optimizers.Adam(use_ema=True)
+
+
+def test_the_example(monkeypatch, capsys):
+    examples = Path(__file__).parents[2] / "examples"
+    monkeypatch.syspath_prepend(examples)
+    try:
+        runpy.run_path(examples / "train_convnet.py")["main"]()
+    finally:
+        tensorlet.random.set_seed(None)
+    assert float(capsys.readouterr().out.split()[-1]) > 0.95

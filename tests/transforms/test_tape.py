@@ -106,7 +106,7 @@ def third_order(tf, x, w, b):
 @both
 def sparse(tf, x, w, b):
     with tf.GradientTape(persistent=True) as tape:
-        y = tf.reduce_sum(tf.gather(w, [3, 0, 3]) * x) + tf.reduce_sum(tf.gather(w, [[1]]))
+        y = tf.reduce_sum(tf.gather(w, [3, 0, 3]) * x) + tf.reduce_sum(tf.gather(tf.identity(w), [[1]]))
         mixed = y + tf.reduce_sum(w * w)
     grad = tape.gradient(y, w)
     return isinstance(grad, tf.IndexedSlices), [
@@ -170,6 +170,18 @@ def custom_with_variables(tf, x, w, b):
         tape.watch(x)
         y = shift(x) ** 2
     return tape.gradient(y, [x, b])
+
+
+@both
+def custom_method(tf, x, w, b):
+    class Layer:
+        @tf.custom_gradient
+        def double(self, x):
+            return 2 * x, lambda grad: 5 * grad
+
+    with tf.GradientTape() as tape:
+        y = Layer().double(b * b)
+    return tape.gradient(y, b)
 
 
 @both

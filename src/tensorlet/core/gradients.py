@@ -9,18 +9,21 @@ name what it needs, and nothing else is kept:
 - `wanted`: for each flat input of the op, whether its gradient will be used;
 - `bound`: the op with its attributes.
 
-A rule returns one gradient for each input that it was registered for, bare if that is one, and a list
-for a list. It is written in ordinary ops. An input that no rule names has no gradient.
+Gradients arrive dense, except at the rule `pass_on`. A rule returns one gradient for each input that it was
+registered for, bare if that is one, and a list for a list. It is written in ordinary ops. An input that no
+rule names has no gradient.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
+from tensorlet.core.tensor import Tensor
 
 if TYPE_CHECKING:
     from tensorlet.core.binding import Bound
@@ -42,7 +45,7 @@ class Like:
     def __init__(self, tensor: Any) -> None:
         self.dtype: dtypes.DType = tensor.dtype.base_dtype
         self.shape: shapes.Shape = tensor._shape
-        self._tensor = None if shapes.is_known(self.shape) else tensor
+        self._tensor = tensor if self.shape is None or None in self.shape else None
 
     @property
     def is_known(self) -> bool:
@@ -60,9 +63,9 @@ class Like:
         return raw.Fill(self.sizes(), raw.Cast(0, DstT=self.dtype))
 
 
-_Take = Callable[[Sequence[Any], Sequence[Any], tuple[bool, ...]], Any]
-#: A rule's function, the flat inputs that it answers for, and the values of its other parameters.
-Saved = tuple[Callable[..., Any], list[int | slice], list[Any]]
+def pass_on(grad: Any) -> Any:
+    """The rule of an op that returns its input. A sparse gradient stays sparse."""
+    return grad
 
 
 def _places(arguments: Sequence[Any], groups: list[Any]) -> dict[str, int | slice]:
@@ -74,59 +77,100 @@ def _places(arguments: Sequence[Any], groups: list[Any]) -> dict[str, int | slic
     }
 
 
-def _taker(bound: Bound, name: str, inputs: dict[str, Any], outputs: dict[str, Any]) -> _Take:
-    if name in bound.attrs or name == "bound":
-        value = bound.attrs.get(name, bound)
-        return lambda *_: value
-    if name == "wanted":
-        return lambda _, __, wanted: wanted
-    whole = name in inputs or name in outputs
-    argument = name if whole else name.removesuffix("_like")
-    side, place = (0, inputs[argument]) if argument in inputs else (1, outputs[argument])
-    if whole:
-        return lambda *sides: sides[side][place]
-    if isinstance(place, slice):
-        return lambda *sides: [Like(tensor) for tensor in sides[side][place]]
-    return lambda *sides: Like(sides[side][place])
+def _likes(tensors: list[Any]) -> list[Like]:
+    return list(map(Like, tensors))
 
 
-def _recipe(bound: Bound, wanted: tuple[bool, ...]) -> list[tuple[Any, list[int | slice], list[_Take]]]:
-    signature = bound.op.signature
-    inputs = _places(signature.inputs, bound.group_inputs(range(len(bound.input_dtypes))))
-    outputs = _places(signature.outputs, bound.group_outputs(range(len(bound.output_dtypes))))
-    recipe = []
-    for rule in bound.op.gradient_rules:
-        places = [inputs[name] for name in rule.inputs]
-        if any(any(wanted[p]) if isinstance(p, slice) else wanted[p] for p in places):
-            code = rule.function.__code__
-            takers = [_taker(bound, name, inputs, outputs) for name in code.co_varnames[1 : code.co_argcount]]
-            recipe.append((rule.function, places, takers))
-    return recipe
+class _Recipe:
+    """Which rules serve the wanted inputs of an op, and where their arguments come from.
+
+    Arguments are picked from a pool: the op's inputs, its outputs, constants, and what is derived from those.
+    """
+
+    def __init__(self, bound: Bound, wanted: tuple[bool, ...]) -> None:
+        self.bound, count = bound, len(wanted)
+        size, signature = count + len(bound.output_dtypes), bound.op.signature
+        inputs = _places(signature.inputs, bound.group_inputs(range(count)))
+        tensors = _places(signature.outputs, bound.group_outputs(range(count, size))) | inputs
+        constants = {"bound": bound, "wanted": wanted, **bound.attrs}
+        self.constants = list(constants.values())
+        self.derived: list[tuple[Callable[[Any], Any], Any]] = []
+        #: Each function, the inputs that it answers for, and which of the picked arguments it takes.
+        self.rules: list[tuple[Callable[..., Any], list[Any], slice]] = []
+        picks: list[int | slice] = []
+        for rule in bound.op.gradient_rules:
+            places = [inputs[name] for name in rule.inputs]
+            if not _any_at(wanted, places):
+                continue
+            code, start = rule.function.__code__, len(picks)
+            for name in code.co_varnames[1 : code.co_argcount]:
+                if name in constants:
+                    picks.append(size + list(constants).index(name))
+                elif name in tensors:
+                    picks.append(tensors[name])
+                else:
+                    place = tensors[name.removesuffix("_like")]
+                    picks.append(size + len(constants) + len(self.derived))
+                    self.derived.append((_likes if isinstance(place, slice) else Like, place))
+            self.rules.append((rule.function, places, slice(start, len(picks))))
+        # Two more, since a getter of one item does not give a tuple.
+        self.pick = itemgetter(*picks, size, size)
+        self.passes_on = count == 1 and [rule[0] for rule in self.rules] == [pass_on]
+        self.is_missing = bound.op.differentiable and not bound.op.gradient_rules
 
 
-def save(
-    bound: Bound, inputs: Sequence[Any], outputs: Sequence[Any], wanted: tuple[bool, ...]
-) -> list[Saved]:
-    """Keeps what the gradients of the wanted inputs need."""
-    recipe = bound.cache.get(wanted)
-    if recipe is None:
-        recipe = bound.cache[wanted] = _recipe(bound, wanted)
-    return [
-        (rule, places, [take(inputs, outputs, wanted) for take in takers]) for rule, places, takers in recipe
-    ]
+def _any_at(mask: Sequence[bool], places: Sequence[Any]) -> bool:
+    for place in places:  # noqa: SIM110 (a generator costs more than the rest of a small step)
+        if any(mask[place]) if type(place) is slice else mask[place]:
+            return True
+    return False
 
 
-def pull_back(bound: Bound, saved: list[Saved], grads: Sequence[Any]) -> list[Any]:
-    """From the gradients of an op's flat outputs to those of its flat inputs."""
-    if not saved and bound.op.differentiable and not bound.op.gradient_rules:
-        raise LookupError(f"No gradient is defined for the op {bound.op.name}.")
-    grads = [grad.dense() if type(grad) is IndexedSlices else grad for grad in grads]
-    groups = grads if bound.has_one_output else bound.group_outputs(grads)
-    upstream = groups[0] if len(groups) == 1 else groups
-    results: list[Any] = [None] * len(bound.input_dtypes)
-    for rule, places, arguments in saved:
-        found = rule(upstream, *arguments)
-        for place, grad in zip(places, [found] if len(places) == 1 else found, strict=True):
-            if grad is not None:
-                results[place] = grad
-    return results
+class Saved:
+    """What the gradients of an op's wanted inputs need."""
+
+    __slots__ = ("_arguments", "_recipe")
+
+    def __init__(
+        self, bound: Bound, inputs: Sequence[Any], outputs: Sequence[Any], wanted: tuple[bool, ...]
+    ) -> None:
+        recipe = self._recipe = bound.cache.get(wanted) or bound.cache.setdefault(
+            wanted, _Recipe(bound, wanted)
+        )
+        pool = [*inputs, *outputs, *recipe.constants]
+        for derive, place in recipe.derived:
+            pool.append(derive(pool[place]))
+        self._arguments = recipe.pick(pool)
+
+    @property
+    def kept(self) -> list[Tensor]:
+        """The tensors that the rules read."""
+        items = [item for value in self._arguments for item in (value if type(value) is list else [value])]
+        items = [item._tensor if type(item) is Like else item for item in items]
+        return [item for item in items if isinstance(item, Tensor)]
+
+    def pull(self, grads: Sequence[Any], needed: Sequence[bool] | None = None) -> list[Any]:
+        """From the gradients of the op's flat outputs to those of its flat inputs, or at least the needed ones."""
+        recipe = self._recipe
+        if recipe.passes_on:
+            return [grads[0]]
+        bound = recipe.bound
+        if recipe.is_missing:
+            raise LookupError(f"No gradient is defined for the op {bound.op.name}.")
+        if bound.has_one_output:
+            upstream = dense(grads[0])
+        else:
+            groups = bound.group_outputs(list(map(dense, grads)))
+            upstream = groups[0] if len(groups) == 1 else groups
+        results: list[Any] = [None] * len(bound.input_dtypes)
+        for rule, places, arguments in recipe.rules:
+            if needed is None or _any_at(needed, places):
+                found = rule(upstream, *self._arguments[arguments])
+                for place, grad in zip(places, found, strict=True) if places[1:] else ((places[0], found),):
+                    if grad is not None:
+                        results[place] = grad
+        return results
+
+
+def dense(grad: Any) -> Any:
+    return grad.dense() if type(grad) is IndexedSlices else grad

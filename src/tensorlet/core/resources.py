@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorlet.core import errors
 from tensorlet.core.dtypes import DType
-from tensorlet.core.shapes import Shape
+from tensorlet.core.shapes import Shape, is_known
 
 _versions = itertools.count(1)
 
@@ -36,7 +36,7 @@ class VariableState:
     stand-in has too.
     """
 
-    __slots__ = ("__weakref__", "_array", "_source", "dtype", "lock", "name", "shape", "version", "watchers")
+    __slots__ = ("__weakref__", "_array", "_source", "dtype", "lock", "name", "shape", "version")
 
     def __init__(self, dtype: DType, shape: Shape, name: str = "Variable") -> None:
         self.dtype, self.shape, self.name = dtype, shape, name
@@ -44,14 +44,19 @@ class VariableState:
         self.version = 0
         #: Held across a read and the write that depends on it.
         self.lock = threading.RLock()
-        #: Each is called once, at the next write: how what was derived from a value learns that it is stale.
-        self.watchers: list[Callable[[], None]] = []
         self._array: Any = None
         self._source: Callable[[], Any] | None = None
 
     @property
     def is_initialized(self) -> bool:
         return self.version != 0
+
+    @property
+    def value_shape(self) -> tuple[int, ...] | None:
+        """The shape of the value, or None if there is none. A released value is read only if it must be."""
+        if self._array is None and self._source is not None and is_known(self.shape):
+            return self.shape
+        return self.peek().shape if self.version else None
 
     def read(self) -> Any:
         array = self._array
@@ -78,8 +83,6 @@ class VariableState:
         with self.lock:
             self._array, self._source = array, source
             self.version = 0 if array is None and source is None else next(_versions)
-            while self.watchers:
-                self.watchers.pop()()
 
     def update(self, change: Callable[..., Any], *arguments: Any) -> None:
         """Calls `change(array, *arguments)` on a host array: the value itself if nothing else holds it."""

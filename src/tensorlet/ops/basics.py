@@ -9,6 +9,7 @@ from tensorlet.core.arrays import Array, Namespace
 from tensorlet.core.definition import OpDef, op
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
+from tensorlet.core.gradients import pass_on
 from tensorlet.core.sites import Site
 from tensorlet.core.tensor import EagerTensor
 
@@ -56,12 +57,12 @@ def _refuse_gradient(grad: Any, message: str) -> Any:
 
 
 for _name in ("Identity", "Snapshot", "DebugGradientIdentity", "GuaranteeConst"):
-    _passing(_name + "(input: T) -> output: T", lambda grad: grad)
+    _passing(_name + "(input: T) -> output: T", pass_on)
 _passing("StopGradient(input: T) -> output: T", differentiable=False)
 _passing("PreventGradient(input: T; message: str = '') -> output: T", _refuse_gradient, hints=["message"])
 _passing(
     "PlaceholderWithDefault(input: dtype; dtype: type, shape: shape) -> output: dtype",
-    lambda grad: grad,
+    pass_on,
     shape=lambda default, *, shape: shape,
     hints=["shape"],
 )
@@ -88,4 +89,4 @@ def _(x: Fact, *, shape: shapes.Shape) -> Fact:
     return Fact(None, shapes.merge(x.shape, shape), handle=x.handle)
 
 
-ensure_shape.gradient("input")(lambda grad: grad)
+ensure_shape.gradient("input")(pass_on)

@@ -74,7 +74,7 @@ def _(variable: Fact) -> Fact:
     return variable.handle[0].without_value() if variable.handle else Fact()
 
 
-read_variable.gradient("resource")(lambda grad: grad)
+read_variable.gradient("resource")(gradients.pass_on)
 
 
 def _check_assignment(variable: Fact, value: Fact) -> None:
@@ -217,9 +217,7 @@ def _(grad: Any, resource: Any, indices: Any, batch_dims: int) -> Any:
         batch_dims += len(indices._shape) if batch_dims < 0 else 0
         bound = _gather(grad.dtype, indices.dtype, batch_dims)
         inputs = [raw.ReadVariableOp(resource, dtype=grad.dtype), indices, raw.Identity(batch_dims)]
-        return gradients.pull_back(
-            bound, gradients.save(bound, inputs, [grad], (True, False, False)), [grad]
-        )[0]
+        return gradients.Saved(bound, inputs, [grad], (True, False, False)).pull([grad])[0]
     sizes = sizes_of(resource)
     if indices._shape is not None and len(indices._shape) == 1:
         return IndexedSlices(grad, indices, sizes)

@@ -15,6 +15,7 @@ from tensorlet.core.definition import op
 from tensorlet.core.dispatch import dispatch, executing_eagerly, state, using
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
+from tensorlet.core.gradients import dense
 from tensorlet.core.registry import raw
 from tensorlet.core.sites import Site
 from tensorlet.graph.function import Function, FunctionGraph, FunctionName
@@ -23,7 +24,7 @@ from tensorlet.runtime.variables import note_access, variable_of
 from tensorlet.transforms.gradients.backprop import Recording, settle_unconnected
 from tensorlet.transforms.gradients.control_flow_gradients import Rewrite, rewrite_choice, rewrite_loop
 from tensorlet.transforms.gradients.differentiated import Differentiated, argument_fact, gradient_fact
-from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, Mask, Pullback, dense, filled
+from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, Mask, Pullback, filled
 from tensorlet.transforms.gradients.replay import inlinable, replay
 
 

@@ -64,7 +64,7 @@ class Adam(Optimizer):
         self.beta_1, self.beta_2, self.epsilon, self.amsgrad = beta_1, beta_2, epsilon, amsgrad
 
     def _slots(self) -> list[dict[str, float]]:
-        return [{"momentum": 0, "velocity": 0}, {"velocity_hat": 0}][: 1 + self.amsgrad]
+        return [{"momentum": 0.0, "velocity": 0.0}, {"velocity_hat": 0.0}][: 1 + self.amsgrad]
 
     def update_step(self, gradient: Any, variable: Variable, learning_rate: Any) -> None:
         step = cast(self._iterations + 1, variable.dtype)

@@ -11,13 +11,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from weakref import ref
 
+import numpy as np
+
 from tensorlet.core import dtypes
 from tensorlet.core.binding import Bound
 from tensorlet.core.conversion import convert_to_tensor
-from tensorlet.core.gradients import Like
+from tensorlet.core.dispatch import executing_eagerly
+from tensorlet.core.gradients import Like, dense
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
-from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, dense, pullback_for, zeros_for
+from tensorlet.core.tensor import EagerTensor
+from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, pullback_for, zeros_for
 
 _next_token = itertools.count(1).__next__
 _FIRST_SWEEP = 16
@@ -43,9 +47,8 @@ def seed_for(target: Any, given: Any = None) -> Any:
     """The gradient that a target starts from."""
     dtype = target.dtype.base_dtype
     if given is None:
-        like = Like(target)
-        one = convert_to_tensor(1, dtype)
-        return one if like.shape == () else raw.Fill(like.sizes(), one)
+        one = EagerTensor(np.array(1, dtype.numpy), dtype)
+        return one if target._shape == () and executing_eagerly() else raw.Fill(Like(target).sizes(), one)
     if type(given) is IndexedSlices or dtype is dtypes.resource:
         return given
     given = convert_to_tensor(given, dtype)
@@ -68,14 +71,15 @@ def total(grads: list[Any]) -> Any:
     return raw.AddV2(*grads) if len(grads) == 2 and grads[0].dtype is not dtypes.variant else raw.AddN(grads)
 
 
-def _contribute(pending: dict[int, list[Any]], token: int, grad: Any) -> None:
-    grads = pending.get(token)
-    if grads is None:
-        pending[token] = [grad]
-    elif type(grad) is IndexedSlices or not grads[1:]:
-        grads.append(grad)
-    else:
-        pending[token] = [total([*grads, grad])]
+def _contribute(pending: dict[Any, Any], token: int, grad: Any) -> None:
+    """Dense gradients are summed at once, to free them. Sparse ones wait in a list, to be joined once."""
+    before = pending.get(token)
+    if before is None:
+        pending[token] = grad
+        return
+    grads = before if type(before) is list else [before]
+    grads.append(grad)
+    pending[token] = grads if type(grad) is IndexedSlices else total(grads)
 
 
 class Recording:
@@ -92,31 +96,37 @@ class Recording:
     def follows(self, tensor: Any) -> bool:
         return tensor._tracks in self.followed
 
+    # These loops are written out because a comprehension costs a call before Python 3.12.
     def record(self, bound: Bound, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         followed = self.followed
-        wanted = tuple([tensor._tracks in followed for tensor in inputs])
+        sources, wanted = [], []
+        for tensor in inputs:
+            want = tensor._tracks in followed
+            wanted.append(want)
+            sources.append(tensor._tracks if want else None)
         if True in wanted:
             for output in outputs:
                 if output.dtype.kind in DIFFERENTIABLE:
-                    if pullback := pullback_for(bound, inputs, outputs, wanted):
-                        self.record_pullback(pullback, inputs, outputs)
+                    if pullback := pullback_for(bound, inputs, outputs, tuple(wanted)):
+                        self._add(pullback, sources, outputs)
                     return
 
     def record_pullback(self, pullback: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         """Records any step. An output given as None does not depend on the inputs."""
-        followed = self.followed
-        sources = [tensor._tracks if tensor._tracks in followed else None for tensor in inputs]
-        if not any(sources):
-            return
+        sources = [tensor._tracks if self.follows(tensor) else None for tensor in inputs]
+        if any(sources):
+            self._add(pullback, sources, outputs)
+
+    def _add(self, pullback: Any, sources: list[Any], outputs: Sequence[Any]) -> None:
         results: list[int | None] = []
         alive = []
         for output in outputs:
-            if output is None or output.dtype.kind not in DIFFERENTIABLE:
-                results.append(None)
-            else:
-                results.append(token := token_of(output))
-                followed.add(token)
+            token = None
+            if output is not None and output.dtype.kind in DIFFERENTIABLE:
+                token = output._tracks = output._tracks or _next_token()
+                self.followed.add(token)
                 alive.append(ref(output))
+            results.append(token)
         self._entries.append((pullback, sources, results, alive))
         if len(self._entries) > self._sweep_at:
             self._sweep()
@@ -149,7 +159,7 @@ class Recording:
         self, targets: Sequence[Any], seeds: Sequence[Any], sources: Sequence[Any], consume: bool = False
     ) -> list[Any]:
         """The gradient of each source, or None. With `consume`, each op is forgotten once it is passed."""
-        pending: dict[int, list[Any]] = {}
+        pending: dict[int | None, Any] = {}
         for target, seed in zip(targets, seeds, strict=True):
             if seed is not None:
                 _contribute(pending, token_of(target), seed)
@@ -157,31 +167,36 @@ class Recording:
         reached, path = set(asked), []
         for entry in self._entries:
             if not reached.isdisjoint(entry[1]):
-                reached.update(filter(None, entry[2]))
+                reached.update(entry[2])
+                reached.discard(None)
                 path.append(entry)
         if consume:
             self._entries = []
+        is_reached = reached.__contains__
         while path:
-            entry = path.pop()
+            pullback, inputs, outputs, _ = entry = path.pop()
             arrived = False
             grads = []
-            for token in entry[2]:
-                found = pending.pop(token, None)
-                if found is not None:
-                    found, arrived = total(found), True
+            for token in outputs:
+                grad = pending.pop(token, None)
+                if grad is not None:
+                    arrived = True
+                    if type(grad) is list:
+                        grad = total(grad)
                     if token in asked:
-                        pending[token] = [found]
-                grads.append(found)
+                        pending[token] = grad
+                grads.append(grad)
             if arrived:
-                needed = tuple([token in reached for token in entry[1]])
-                for token, grad in zip(entry[1], entry[0].pull(grads, needed)):
+                for token, grad in zip(inputs, pullback.pull(grads, tuple(map(is_reached, inputs)))):
                     if grad is not None and token in reached:
                         _contribute(pending, token, grad)
-        results = {token: total(pending[token]) for token in asked if token in pending}
-        return [results.get(source._tracks) for source in sources]
+        for token in asked:
+            if type(pending.get(token)) is list:
+                pending[token] = total(pending[token])
+        return [pending.get(source._tracks) for source in sources]
 
 
 def settle_unconnected(grads: Sequence[Any], sources: Sequence[Any], policy: Any) -> list[Any]:
-    if UnconnectedGradients(policy) is UnconnectedGradients.NONE:
+    if policy is UnconnectedGradients.NONE or UnconnectedGradients(policy) is UnconnectedGradients.NONE:
         return list(grads)
     return [zeros_for(source) if grad is None else grad for grad, source in zip(grads, sources)]

@@ -17,14 +17,14 @@ from tensorlet.core.binding import Bound
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.facts import Fact
+from tensorlet.core.gradients import dense
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
-from tensorlet.core.tensor import EagerTensor
 from tensorlet.graph.function import Function, FunctionGraph
-from tensorlet.ops.containers import zeros
 from tensorlet.ops.lists import shape_argument
 from tensorlet.ops.variables import ANONYMOUS, sizes_of
 from tensorlet.runtime.functional_ops import join
+from tensorlet.transforms.control_flow.values import filler
 from tensorlet.transforms.gradients.backprop import total
 from tensorlet.transforms.gradients.differentiated import (
     Differentiated,
@@ -32,7 +32,7 @@ from tensorlet.transforms.gradients.differentiated import (
     fact_key,
     gradient_fact,
 )
-from tensorlet.transforms.gradients.pullbacks import Mask, Pullback, dense, needs_value, zeros_for
+from tensorlet.transforms.gradients.pullbacks import Mask, Pullback, needs_value, zeros_for
 
 
 class Rewrite(NamedTuple):
@@ -77,15 +77,12 @@ def _choice(
     return Bound(registry.lookup("If"), attrs), [selector, *captured]
 
 
-def _stand_in(fact: Fact) -> Any:
+def _stand_in(tensor: Any) -> Any:
     """What a branch returns for an intermediate of another."""
-    if fact.dtype is dtypes.variant:
-        return raw.OptionalNone()
-    if fact.dtype is dtypes.resource:
-        held = fact.handle[0] if fact.handle else Fact(dtypes.float32)
-        return raw.VarHandleOp(dtype=held.dtype, shape=held.shape, shared_name=ANONYMOUS)
-    sizes = tuple(size or 0 for size in fact.shape or ())
-    return raw.Fill(sizes, EagerTensor(zeros((), fact.dtype), fact.dtype))
+    if tensor.dtype is not dtypes.resource:
+        return filler(tensor)
+    [held] = tensor._fact.handle or [Fact(dtypes.float32)]
+    return raw.VarHandleOp(dtype=held.dtype, shape=held.shape, shared_name=ANONYMOUS)
 
 
 def _sizes(tensor: Any) -> Any:
@@ -96,7 +93,7 @@ def _sizes(tensor: Any) -> Any:
 def _no_rows(tensor: Any, dtype: dtypes.DType) -> list[Any]:
     """The values and indices of a sparse gradient that is zero."""
     sizes = raw.ConcatV2([convert_to_tensor([0], dtypes.int64), _sizes(tensor)[1:]], 0)
-    return [raw.Fill(sizes, EagerTensor(zeros((), dtype), dtype)), convert_to_tensor([], dtypes.int64)]
+    return [raw.Fill(sizes, convert_to_tensor(0, dtype)), convert_to_tensor([], dtypes.int64)]
 
 
 def _rows(grad: IndexedSlices) -> list[Any]:
@@ -115,7 +112,7 @@ def rewrite_choice(bound: Bound, inputs: Sequence[Any], wanted: Mask) -> Rewrite
             outputs = branch.forward(*arguments)
             results.append(outputs[:own])
             for other_graph, other in zip(graphs, branches):
-                stand_ins = (_stand_in(tensor._fact) for tensor in other.outputs[own:])
+                stand_ins = map(_stand_in, other.outputs[own:])
                 results[-1] += outputs[own:] if other_graph is graph else stand_ins
     followed = [any(column) for column in zip(*(branch.followed[:own] for branch in branches))]
     followed += [flag for branch in branches for flag in branch.followed[own:]]

@@ -11,12 +11,13 @@ from tensorlet.core import nest, registry
 from tensorlet.core.binding import Bound
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import dispatch, executing_eagerly, state, using
+from tensorlet.core.gradients import dense
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import CompositeTensor
 from tensorlet.core.tensor import Tensor
 from tensorlet.runtime.variables import Variable, note_access
 from tensorlet.transforms.gradients.backprop import Recording
-from tensorlet.transforms.gradients.pullbacks import PYTHON_GRADIENT, Pullback, as_gradient, dense, filled
+from tensorlet.transforms.gradients.pullbacks import PYTHON_GRADIENT, Pullback, as_gradient, filled
 from tensorlet.transforms.gradients.tape import shaped_like, tracked_tensor
 
 
@@ -48,6 +49,11 @@ def _as_input(value: Any) -> Any:
 
 def _apply(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     spotter, arguments = _VariableSpotter(), nest.flatten(args)
+    is_method = (
+        bool(args)
+        and not isinstance(args[0], Tensor | Variable)
+        and hasattr(type(args[0]), getattr(function, "__name__", ""))
+    )
     inputs = list(map(_as_input, arguments))
     with using(recorders=(*state.recorders, spotter)):
         result, gradient = function(*args, **kwargs)
@@ -73,6 +79,8 @@ def _apply(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, 
             raise ValueError(
                 f"Expected {len(variables)} gradients for the variables, but got {len(of_variables)}."
             )
+        if is_method and len(found) == len(arguments) - 1:
+            found = [None, *found]
         if len(found) != len(arguments):
             raise ValueError(
                 f"The custom gradient of {getattr(function, '__name__', function)} must return {len(arguments)} "

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import using
 from tensorlet.core.facts import Fact
+from tensorlet.core.gradients import dense
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.core.tensor import EagerTensor, Tensor
 from tensorlet.graph.function import Function, FunctionGraph
 from tensorlet.graph.ir import Output
 from tensorlet.transforms.gradients.backprop import Recording
-from tensorlet.transforms.gradients.pullbacks import Mask, Pullback, dense
+from tensorlet.transforms.gradients.pullbacks import Mask, Pullback
 from tensorlet.transforms.gradients.replay import replay
 
 _CACHE_LIMIT = 32

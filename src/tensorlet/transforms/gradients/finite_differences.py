@@ -9,8 +9,8 @@ import numpy as np
 
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import executing_eagerly
+from tensorlet.core.gradients import dense
 from tensorlet.core.tensor import EagerTensor
-from tensorlet.transforms.gradients.pullbacks import dense
 from tensorlet.transforms.gradients.tape import GradientTape
 
 

@@ -10,6 +10,7 @@ from tensorlet.core import nest
 from tensorlet.core.binding import Bound
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import state, using
+from tensorlet.core.gradients import dense
 from tensorlet.transforms.gradients.backprop import (
     Recording,
     UnconnectedGradients,
@@ -17,7 +18,7 @@ from tensorlet.transforms.gradients.backprop import (
     settle_unconnected,
     token_of,
 )
-from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, dense, pullback_for, zeros_for
+from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, pullback_for, zeros_for
 from tensorlet.transforms.gradients.tape import tracked_tensor
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tensorlet.core import facts
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import executing_eagerly, state
-from tensorlet.core.gradients import Like
+from tensorlet.core.gradients import Like, dense
 from tensorlet.core.registry import raw
 from tensorlet.graph.ir import Graph, Node, NodeOutputs, Output
 from tensorlet.transforms.function_gradients import rewrite
@@ -19,7 +19,7 @@ from tensorlet.transforms.gradients.backprop import (
     settle_unconnected,
 )
 from tensorlet.transforms.gradients.control_flow_gradients import Rewrite, stack_rows
-from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, dense
+from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE
 from tensorlet.transforms.gradients.tape import one_hot, tracked_tensor
 
 

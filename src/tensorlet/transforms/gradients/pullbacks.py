@@ -10,13 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorlet.core import dtypes, gradients, registry
+from tensorlet.core import dtypes, registry
 from tensorlet.core.binding import Bound
 from tensorlet.core.conversion import convert_to_tensor
-from tensorlet.core.gradients import SAVED_GRADIENT, Like
+from tensorlet.core.gradients import SAVED_GRADIENT, Like, Saved, dense
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
-from tensorlet.core.tensor import Tensor
 
 if TYPE_CHECKING:
     from tensorlet.graph.function import Function
@@ -36,32 +35,6 @@ class Pullback(NamedTuple):
     kept: Sequence[Any] = ()
 
 
-class RulePullback:
-    """The pullback that an op's own rules give."""
-
-    __slots__ = ("bound", "saved")
-
-    def __init__(self, bound: Bound, inputs: Sequence[Any], outputs: Sequence[Any], wanted: Mask) -> None:
-        self.bound, self.saved = bound, gradients.save(bound, inputs, outputs, wanted)
-
-    def pull(self, grads: list[Any], needed: Mask) -> Sequence[Any]:
-        saved = self.saved
-        if len(saved) > 1:
-            saved = [
-                rule
-                for rule in saved
-                if any(any(needed[p]) if type(p) is slice else needed[p] for p in rule[1])
-            ]
-        return gradients.pull_back(self.bound, saved, grads)
-
-    @property
-    def kept(self) -> list[Any]:
-        items = [value for _, _, values in self.saved for value in values]
-        items = [item for value in items for item in (value if isinstance(value, list | tuple) else [value])]
-        items = [item._tensor if type(item) is Like else item for item in items]
-        return [item for item in items if isinstance(item, Tensor)]
-
-
 def needs_value(tensor: Any) -> bool:
     """Whether `zeros_for` reads the tensor."""
     return not tensor.dtype.is_numpy_compatible or not Like(tensor).is_known
@@ -73,10 +46,6 @@ def zeros_for(tensor: Any, dtype: dtypes.DType | None = None) -> Any:
         held = tensor._fact.handle
         return raw.ZerosLike(raw.ReadVariableOp(tensor, dtype=held[0].dtype if held else dtype))
     return raw.ZerosLike(tensor) if needs_value(tensor) else Like(tensor).zeros()
-
-
-def dense(grad: Any) -> Any:
-    return grad.dense() if type(grad) is IndexedSlices else grad
 
 
 def filled(grads: Sequence[Any], tensors: Sequence[Any]) -> list[Any]:
@@ -225,7 +194,7 @@ def _borrowed(name: str, bound: Bound) -> Bound | None:
 
 def pullback_for(
     bound: Bound, inputs: Sequence[Any], outputs: Sequence[Any], wanted: Mask
-) -> Pullback | RulePullback | None:
+) -> Pullback | Saved | None:
     """None if the op passes no gradient on."""
     name = bound.op.name
     if node := getattr(outputs, "node", None):
@@ -245,4 +214,4 @@ def pullback_for(
     if name in _registered:
         function = _registered[name]
         return function and _registered_pullback(function, _RecordedOp(bound, inputs, outputs))
-    return RulePullback(bound, inputs, outputs, wanted) if bound.op.differentiable else None
+    return Saved(bound, inputs, outputs, wanted) if bound.op.differentiable else None

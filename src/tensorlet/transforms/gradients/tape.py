@@ -11,7 +11,7 @@ from typing import Any
 from tensorlet.core import dtypes, nest, shapes
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import executing_eagerly, state, using
-from tensorlet.core.gradients import Like
+from tensorlet.core.gradients import Like, dense
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import CompositeTensor
 from tensorlet.core.tensor import Tensor
@@ -23,7 +23,7 @@ from tensorlet.transforms.gradients.backprop import (
     settle_unconnected,
     token_of,
 )
-from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE, dense
+from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE
 
 
 def tracked_tensor(value: Any) -> Any:
@@ -57,7 +57,7 @@ class _TapeRecording(Recording):
             self.add_variable(variable)
 
     def add_variable(self, variable: Variable) -> None:
-        token = token_of(variable.handle)
+        token = variable.handle._tracks or token_of(variable.handle)
         self.variables[token] = variable
         if variable.dtype.kind in DIFFERENTIABLE:
             self.followed.add(token)
