@@ -241,15 +241,16 @@ class Graph(Handler):
 
     def unique_name(self, name: str, mark_as_used: bool = True) -> str:
         name = base = self._prefix + name
-        count = self._name_counts.get(base, 0)
+        # As in TensorFlow, names that differ only in case clash.
+        count = self._name_counts.get(base.lower(), 0)
         if count:
             name = f"{base}_{count}"
-        while name in self.by_name or name in self._name_counts:
+        while name in self.by_name or name.lower() in self._name_counts:
             count += 1
             name = f"{base}_{count}"
         if mark_as_used:
-            self._name_counts[name] = 1
-            self._name_counts[base] = count + 1
+            self._name_counts[name.lower()] = 1
+            self._name_counts[base.lower()] = count + 1
         return name
 
     @contextmanager

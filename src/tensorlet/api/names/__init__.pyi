@@ -182,10 +182,10 @@ from tensorlet.api.random.initializers import Ones as _ones_initializer
 from tensorlet.api.random.initializers import RandomNormal as _random_normal_initializer
 from tensorlet.api.random.initializers import RandomUniform as _random_uniform_initializer
 from tensorlet.api.random.initializers import Zeros as _zeros_initializer
-from tensorlet.api.signal.transforms import fftnd as fftnd
-from tensorlet.api.signal.transforms import ifftnd as ifftnd
-from tensorlet.api.signal.transforms import irfftnd as irfftnd
-from tensorlet.api.signal.transforms import rfftnd as rfftnd
+from tensorlet.api.signal.transforms import fftnd_op as _fftnd
+from tensorlet.api.signal.transforms import ifftnd_op as _ifftnd
+from tensorlet.api.signal.transforms import irfftnd_op as _irfftnd
+from tensorlet.api.signal.transforms import rfftnd_op as _rfftnd
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.api.text.strings import as_string as as_string
@@ -278,4 +278,8 @@ ones_initializer = _ones_initializer
 random_normal_initializer = _random_normal_initializer
 random_uniform_initializer = _random_uniform_initializer
 zeros_initializer = _zeros_initializer
+fftnd = _fftnd
+ifftnd = _ifftnd
+irfftnd = _irfftnd
+rfftnd = _rfftnd
 Operation = _Operation

@@ -328,13 +328,13 @@ from tensorlet.api.random.legacy_initializers import Zeros as _zeros_initializer
 from tensorlet.api.signal.transforms import fft as fft
 from tensorlet.api.signal.transforms import fft2d as fft2d
 from tensorlet.api.signal.transforms import fft3d as fft3d
-from tensorlet.api.signal.transforms import fftnd as fftnd
+from tensorlet.api.signal.transforms import fftnd_op as _fftnd
 from tensorlet.api.signal.transforms import ifft as ifft
 from tensorlet.api.signal.transforms import ifft2d as ifft2d
 from tensorlet.api.signal.transforms import ifft3d as ifft3d
-from tensorlet.api.signal.transforms import ifftnd as ifftnd
-from tensorlet.api.signal.transforms import irfftnd as irfftnd
-from tensorlet.api.signal.transforms import rfftnd as rfftnd
+from tensorlet.api.signal.transforms import ifftnd_op as _ifftnd
+from tensorlet.api.signal.transforms import irfftnd_op as _irfftnd
+from tensorlet.api.signal.transforms import rfftnd_op as _rfftnd
 from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.api.text.features import FixedLenFeature as FixedLenFeature
@@ -555,6 +555,10 @@ truncated_normal_initializer = _truncated_normal_initializer
 uniform_unit_scaling_initializer = _uniform_unit_scaling_initializer
 variance_scaling_initializer = _variance_scaling_initializer
 zeros_initializer = _zeros_initializer
+fftnd = _fftnd
+ifftnd = _ifftnd
+irfftnd = _irfftnd
+rfftnd = _rfftnd
 string_to_hash_bucket = _string_to_hash_bucket
 string_to_number = _string_to_number
 initialize_all_tables = _initialize_all_tables
