@@ -21,6 +21,7 @@ Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _LONG_SUM = 512
+_add_up: Any = np.add.reduce
 
 STANDARD = """
     abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift bitwise_or
@@ -67,8 +68,8 @@ def sum(x: Array, axis: Any = None, keepdims: bool = False, dtype: Any = None) -
         # NumPy adds pairwise only along memory. Across it, rounding errors grow with the number of terms.
         axes = axis if type(axis) is tuple else (axis,)
         if math.prod([x.shape[each] for each in axes if x.strides[each] != x.itemsize]) > _LONG_SUM:
-            return np.add.reduce(x, axis, np.result_type(x, np.float64), None, keepdims).astype(x.dtype)
-    return np.add.reduce(x, axis, dtype or x.dtype, None, keepdims)
+            return _add_up(x, axis, np.result_type(x, np.float64), None, keepdims).astype(x.dtype)
+    return _add_up(x, axis, dtype or x.dtype, None, keepdims)
 
 
 @extension

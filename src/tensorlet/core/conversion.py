@@ -5,6 +5,9 @@ An object of another class converts itself through a `__tf_tensor__(dtype, name)
 
 from __future__ import annotations
 
+import array as array_module
+import contextlib
+from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +35,18 @@ _ACCEPTED = {
 }
 _DEFAULTS = {"bool": dtypes.bool, "int": dtypes.int32, "float": dtypes.float32, "complex": dtypes.complex128}
 _PYTHON_KINDS = {bool: "bool", int: "int", float: "float", complex: "complex", str: "string", bytes: "string"}
+#: Larger values round to infinity.
+_FLOAT32_LIMIT = np.float64(2**128 - 2**103)
 _KIND_ORDER = ("bool", "int", "float", "complex")
+#: The dtypes that hold a Python number of everyday size with no checks. It gets the first unasked.
+_SCALAR_DTYPES = {
+    int: (dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64),
+    float: (dtypes.float32, dtypes.float64),
+}
+_SMALL_SCALAR = 2**31
+_STRICT = QUIET.copy()
+_STRICT.run(np.seterr, over="raise")
+_NESTING = (list, tuple, range, TensorShape, deque, array_module.array)
 _literals: dict[Any, EagerTensor] = {}
 
 
@@ -75,7 +89,7 @@ def _leaf_types(value: Any, found: dict[Any, None]) -> dict[Any, None]:
         found.update(kinds)
         return found
     for item in value:
-        if isinstance(item, list | tuple | range | TensorShape):
+        if isinstance(item, _NESTING):
             _leaf_types(item, found)
         elif isinstance(item, np.ndarray | np.generic) and item.dtype.kind not in "SUO":
             found[item.dtype] = None
@@ -96,12 +110,32 @@ def _kind_of(leaf: Any, value: Any) -> str:
     return _PYTHON_KINDS[leaf]
 
 
+def _natural_dtype(array: Any, kind: str | None, first_leaf: Any) -> DType:
+    """Integers are int32 if they fit, even NumPy's. A leading NumPy float decides for all."""
+    if kind == "int":
+        fits = not array.size or -(2**31) <= int(array.min()) <= int(array.max()) < 2**31
+        return dtypes.int32 if fits else dtypes.uint64 if array.dtype == np.uint64 else dtypes.int64
+    if kind == "float" and isinstance(first_leaf, np.dtype) and first_leaf.kind not in "iub":
+        return dtypes.as_dtype(first_leaf)
+    if kind == "float" and ((np.abs(array) > _FLOAT32_LIMIT) & np.isfinite(array)).any():
+        raise ValueError("Cannot convert a value that is out of range for float32. Give a dtype.")
+    return _DEFAULTS[kind or "float"]
+
+
 def _from_python(value: Any, dtype: DType | None, hint: DType | None = None) -> Any:
     leaves = _leaf_types([value], {})
+    if (
+        len(leaves) == 1
+        and (usual := _SCALAR_DTYPES.get(*leaves))
+        and (chosen := dtype or hint or usual[0]) in usual
+    ):
+        # Anything that does not plainly fit takes the long way, which explains it.
+        with contextlib.suppress(ValueError, ArithmeticError):
+            return EagerTensor(_STRICT.copy().run(np.array, value, chosen.numpy), chosen)
     if Tensor in leaves:
         return raw.Pack(convert_matching(value, dtype, hint))
-    kinds = {_kind_of(leaf, value) for leaf in leaves}
-    if len(kinds) > 1 and ("string" in kinds or ("bool" in kinds and dtype is None)):
+    kinds = list(dict.fromkeys(_kind_of(leaf, value) for leaf in leaves))
+    if len(kinds) > 1 and ("string" in kinds or (kinds[0] == "bool" and dtype is None)):
         raise ValueError(f"Cannot convert a sequence of mixed types to a tensor: {value!r:.200}")
     kind = "string" if "string" in kinds else max(kinds, key=_KIND_ORDER.index, default=None)
     if dtype is None and hint is not None and (kind is None or hint.kind in _ACCEPTED[kind]):
@@ -119,11 +153,7 @@ def _from_python(value: Any, dtype: DType | None, hint: DType | None = None) -> 
             raise ValueError(f"Cannot convert an out-of-range integer to a tensor: {value!r:.200}")
         array = np.array(value, np.uint64)
     if dtype is None:
-        stated = [dtypes.as_dtype(leaf) for leaf in leaves if isinstance(leaf, np.dtype)]
-        stated = [own for own in stated if own.kind.replace("uint", "int") == kind]
-        dtype = max(stated, key=lambda own: own.size, default=_DEFAULTS[kind or "float"])
-        if dtype is dtypes.int32 and array.size and not -(2**31) <= array.min() <= array.max() < 2**31:
-            dtype = dtypes.as_dtype(array.dtype)
+        dtype = _natural_dtype(array, kind, next(iter(leaves), None))
     return EagerTensor(QUIET.copy().run(array.astype, dtype.numpy, order="C"), dtype)
 
 
@@ -133,6 +163,10 @@ def make_tensor(value: Any, dtype: DType | None = None, hint: DType | None = Non
         own = dtypes.BY_NUMPY.get(value.dtype)
         if own is not None and (dtype or hint or own) is own and own is not dtypes.string:
             return EagerTensor(value.copy(), own)
+    elif type(value) in _SCALAR_DTYPES and -_SMALL_SCALAR < value < _SMALL_SCALAR:
+        usual = _SCALAR_DTYPES[type(value)]
+        if (chosen := dtype or hint or usual[0]) in usual:
+            return EagerTensor(np.array(value, chosen.numpy), chosen)
     elif not isinstance(value, Tensor) and hasattr(value, "__tf_tensor__"):
         value = value.__tf_tensor__(dtype, None)
     if isinstance(value, Tensor):
@@ -242,7 +276,7 @@ def convert_inputs(signature: Signature, groups: Sequence[Any], attrs: dict[str,
     for argument, group in zip(signature.inputs, groups):
         if argument.type_attr and not settled.get(argument.type_attr):
             settled[argument.type_attr] = _own_dtype(group)
-    converted = []
+    converted: list[Any] = []
     for argument, group in zip(signature.inputs, groups):
         if not argument.is_list and isinstance(group, Tensor):
             converted.append(group)

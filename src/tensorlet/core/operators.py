@@ -9,16 +9,18 @@ from tensorlet.core import dtypes
 from tensorlet.core.registry import raw
 
 
-def _binary(usual: str, **by_kind: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
-    """An operator and its reflection. `by_kind` names another op for some kinds of dtype."""
+def _binary(
+    usual: str, name: str | None = None, **by_kind: str
+) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    """An operator and its reflection. `name` is its nodes', and `by_kind` names another op for some kinds of dtype."""
 
     def forward(x: Any, y: Any) -> Any:
         if hasattr(y, "_takes_operators"):
             return NotImplemented
-        return getattr(raw, by_kind.get(x.dtype.kind, usual))(x, y)
+        return getattr(raw, by_kind.get(x.dtype.kind, usual))(x, y, name=name)
 
     def reflected(y: Any, x: Any) -> Any:
-        return getattr(raw, by_kind.get(y.dtype.kind, usual))(x, y)
+        return getattr(raw, by_kind.get(y.dtype.kind, usual))(x, y, name=name)
 
     return forward, reflected
 
@@ -34,15 +36,25 @@ def true_divide(x: Any, y: Any, name: str | None = None, op: Any = None) -> Any:
     if dtype.is_integer:
         wide = dtypes.float32 if dtype.size < 4 else dtypes.float64
         x, y = raw.Cast(x, DstT=wide), raw.Cast(y, DstT=wide)
-    return (op or raw.RealDiv)(x, y, name=name)
+    return (op or raw.RealDiv)(x, y, name=name or "truediv")
+
+
+def are_batched(a: Any, b: Any) -> bool:
+    """Whether the operands of a matrix product may be more than one matrix each."""
+    a_shape, b_shape = a._shape, b._shape
+    if a_shape is None or b_shape is None:
+        return True
+    if len(a_shape) < 2 or len(b_shape) < 2:
+        raise ValueError(f"A matrix product needs operands of at least rank 2, not {a_shape} and {b_shape}.")
+    return len(a_shape) + len(b_shape) > 4
 
 
 def _multiply_matrices(a: Any, b: Any) -> Any:
-    from tensorlet.core.conversion import convert_matching
+    if not (hasattr(a, "_tracks") and hasattr(b, "_tracks")):
+        from tensorlet.core.conversion import convert_matching
 
-    a, b = convert_matching([a, b])
-    batched = any(operand._shape is None or len(operand._shape) > 2 for operand in (a, b))
-    return raw.BatchMatMulV2(a, b) if batched else raw.MatMul(a, b)
+        a, b = convert_matching([a, b])
+    return (raw.BatchMatMulV2 if are_batched(a, b) else raw.MatMul)(a, b, name="matmul")
 
 
 class Operators:
@@ -51,15 +63,15 @@ class Operators:
     __array_priority__ = 100
     dtype: dtypes.DType
 
-    __add__, __radd__ = _binary("AddV2", string="Add")
-    __sub__, __rsub__ = _binary("Sub")
-    __mul__, __rmul__ = _binary("Mul")
-    __floordiv__, __rfloordiv__ = _binary("FloorDiv")
-    __mod__, __rmod__ = _binary("FloorMod")
-    __pow__, __rpow__ = _binary("Pow")
-    __and__, __rand__ = _binary("BitwiseAnd", bool="LogicalAnd")
-    __or__, __ror__ = _binary("BitwiseOr", bool="LogicalOr")
-    __xor__, __rxor__ = _binary("BitwiseXor", bool="NotEqual")
+    __add__, __radd__ = _binary("AddV2", "add", string="Add")
+    __sub__, __rsub__ = _binary("Sub", "sub")
+    __mul__, __rmul__ = _binary("Mul", "mul")
+    __floordiv__, __rfloordiv__ = _binary("FloorDiv", "floordiv")
+    __mod__, __rmod__ = _binary("FloorMod", "mod")
+    __pow__, __rpow__ = _binary("Pow", "pow")
+    __and__, __rand__ = _binary("BitwiseAnd", "and", bool="LogicalAnd")
+    __or__, __ror__ = _binary("BitwiseOr", "or", bool="LogicalOr")
+    __xor__, __rxor__ = _binary("BitwiseXor", "xor", bool="NotEqual")
     __lt__ = _binary("Less")[0]
     __le__ = _binary("LessEqual")[0]
     __gt__ = _binary("Greater")[0]
@@ -70,7 +82,7 @@ class Operators:
             return NotImplemented
         dtype = self.dtype
         if dtype.kind == "float" and (type(other) is float or getattr(other, "dtype", None) is dtype):
-            return raw.RealDiv(self, other)
+            return raw.RealDiv(self, other, name="truediv")
         return true_divide(self, other)
 
     def __rtruediv__(self, other: Any) -> Any:

@@ -97,11 +97,11 @@ class EagerTensor(Tensor):
     def _fact(self) -> Fact:
         if self.dtype.is_numpy_compatible:
             return Fact(self.dtype, value=self._array)
-        held = self._array[()] if self._array.shape == () else None
+        held: Any = self._array[()] if self._array.shape == () else None
         # Variables and tensor lists both say what they hold.
         handle = (
             (Fact(held.dtype, held.shape),) if hasattr(held, "dtype") and hasattr(held, "shape") else None
-        )  # type: ignore[union-attr]
+        )
         return Fact(self.dtype, self._array.shape, handle=handle)
 
     def numpy(self) -> Any:
@@ -148,7 +148,7 @@ class EagerTensor(Tensor):
         if not self.dtype.is_numpy_compatible:
             return f"<{self.dtype.name}>"
         value = self._array if self._array.ndim else self._array[()]
-        text = str(value) if isinstance(value, np.generic) else show(value)
+        text = format(value) if show is repr and isinstance(value, np.generic) else show(value)
         return f"\n{text}" if "\n" in text else text
 
     def __str__(self) -> str:
