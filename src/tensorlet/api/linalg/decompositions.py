@@ -54,12 +54,12 @@ def _eig(tensor: Any, compute_v: bool, name: str | None) -> Any:
 
 
 def eig(tensor: Any, name: str | None = None) -> Any:
-    """The complex eigenvalues, by rising magnitude, and the eigenvectors of square matrices."""
+    """The complex eigenvalues and the eigenvectors of square matrices."""
     return _eig(tensor, True, name)
 
 
 def eigvals(tensor: Any, name: str | None = None) -> Any:
-    """The complex eigenvalues of square matrices, by rising magnitude."""
+    """The complex eigenvalues of square matrices."""
     return _eig(tensor, False, name)[0]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import convert_matching
+from tensorlet.core.operators import are_batched
 from tensorlet.core.registry import raw
 from tensorlet.core.tensor import Tensor
 
@@ -27,8 +28,7 @@ def matmul(
     """Multiplies matrices, or batches of them that broadcast. The `is_sparse` and `grad` flags are hints."""
     if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
         a, b = convert_matching([a, b])
-    a_shape, b_shape = a._shape, b._shape
-    is_batched = a_shape is None or b_shape is None or len(a_shape) > 2 or len(b_shape) > 2
+    is_batched = are_batched(a, b)
     if not (is_batched or transpose_a or transpose_b or adjoint_a or adjoint_b or output_type):
         return raw.MatMul(a, b, name=name)
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
@@ -46,7 +46,7 @@ def matmul(
             a, b, adj_x=flip_a, adj_y=flip_b, Tout=dtypes.as_dtype(output_type), name=name
         )
     if is_batched:
-        return raw.BatchMatMulV2(a, b, adj_x=flip_a, adj_y=flip_b, name=name)
+        return raw.BatchMatMulV2(a, b, adj_x=flip_a, adj_y=flip_b, name=name or "MatMul")
     return raw.MatMul(a, b, transpose_a=flip_a, transpose_b=flip_b, name=name)
 
 

@@ -47,7 +47,7 @@ def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Any:
     value = real(value)
     source = value.dtype.base_dtype
     (own_low, own_high), (low, high) = _range(source), _range(dtype.real_dtype)
-    if own_low < low or own_high > high or (source.is_floating and dtype.is_integer):
+    if own_low < low or own_high > high or source.is_floating:
         low, high = _limit_within(max(low, own_low), source), _limit_within(min(high, own_high), source)
         value = raw.Maximum(raw.Minimum(value, high), low)
     return cast(value, dtype, name)

@@ -86,7 +86,7 @@ def add(x: Any, y: Any, name: str | None = None) -> Any:
     """`x + y`, with broadcasting. Strings are joined."""
     if not isinstance(x, Tensor):
         x, y = convert_matching([x, y])
-    return (raw.Add if x.dtype is dtypes.string else raw.AddV2)(x, y, name=name)
+    return (raw.Add if x.dtype is dtypes.string else raw.AddV2)(x, y, name=name or "Add")
 
 
 def abs(x: Any, name: str | None = None) -> Any:
@@ -110,12 +110,12 @@ def divide(x: Any, y: Any, name: str | None = None) -> Any:
 def div(x: Any, y: Any, name: str | None = None) -> Any:
     """`x / y`, as Python 2 divided: integer quotients are rounded down."""
     x, y = convert_matching([x, y])
-    return (raw.FloorDiv if x.dtype.is_integer else raw.RealDiv)(x, y, name=name)
+    return (raw.FloorDiv if x.dtype.is_integer else raw.RealDiv)(x, y, name=name or "div")
 
 
 def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Any:
     """`x / y`, and zero wherever `y` is. Integers are divided as floats."""
-    return true_divide(x, y, name, raw.DivNoNan)
+    return true_divide(x, y, name or "div_no_nan", raw.DivNoNan)
 
 
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Any:

@@ -43,7 +43,7 @@ def _keeping_shape(result: Any, values: Any) -> Any:
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
     """Moves each element that is outside the limits to the nearer one."""
     values = _values(t)
-    clipped = raw.Maximum(raw.Minimum(values, clip_value_max), clip_value_min, name=name)
+    clipped = raw.Maximum(raw.Minimum(values, clip_value_max), clip_value_min, name=name or "clip_by_value")
     return _like(t, _keeping_shape(clipped, values))
 
 

@@ -102,6 +102,30 @@ rfftnd = _any_axes_transform("RFFTND", "The `fftnd` of a real signal, with half 
 irfftnd = _any_axes_transform("IRFFTND", "The inverse of `rfftnd`.")
 
 
+def fftnd_op(input: Any, fft_length: Any, axes: Any, name: str | None = None) -> Any:
+    """`tf.signal.fftnd`, with every argument spelled out."""
+    return raw.FFTND(input, fft_length, axes, name=name)
+
+
+def ifftnd_op(input: Any, fft_length: Any, axes: Any, name: str | None = None) -> Any:
+    """`tf.signal.ifftnd`, with every argument spelled out."""
+    return raw.IFFTND(input, fft_length, axes, name=name)
+
+
+def rfftnd_op(
+    input: Any, fft_length: Any, axes: Any, Tcomplex: Any = dtypes.complex64, name: str | None = None
+) -> Any:
+    """`tf.signal.rfftnd`, with every argument spelled out."""
+    return raw.RFFTND(input, fft_length, axes, Tcomplex=Tcomplex, name=name)
+
+
+def irfftnd_op(
+    input: Any, fft_length: Any, axes: Any, Treal: Any = dtypes.float32, name: str | None = None
+) -> Any:
+    """`tf.signal.irfftnd`, with every argument spelled out."""
+    return raw.IRFFTND(input, fft_length, axes, Treal=Treal, name=name)
+
+
 def _shifted(x: Any, axes: Any, direction: int, name: str | None) -> Any:
     x = convert_to_tensor(x)
     axes = raw.Range(0, rank_of(x), 1) if axes is None else raw.FloorMod(axes, rank_of(x))

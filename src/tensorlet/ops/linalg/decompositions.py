@@ -97,14 +97,13 @@ def _(grad: Any, output: Any) -> Any:
 
 @matrix_op("CholeskyGrad(l: T, grad: T; T: floats) -> output: T", lambda x, _: square_shape(x), legacy=True)
 def cholesky_grad(factor: Array, grad: Array) -> Array:
-    """The old op's convention: the whole gradient goes to the lower triangle."""
     if factor.shape != grad.shape:
         raise errors.InvalidArgumentError("The factor and its gradient must have the same shape")
     factor = np.tril(factor)
     inverse = np.linalg.inv(factor)
     halving = np.tri(factor.shape[-1]) - np.eye(factor.shape[-1]) / 2
     whole = inverse.mT @ (halving * (factor.mT @ np.tril(grad))) @ inverse
-    return halving * (whole + whole.mT)
+    return (whole + whole.mT) / 2
 
 
 def _lu_shape(x: Fact) -> list[Shape]:
@@ -265,9 +264,14 @@ def eig(x: Array, *, compute_v: bool) -> list[Array]:
     split_square(x.shape)
     _check_finite(x)
     values, vectors = np.linalg.eig(x)
-    order = np.argsort(np.abs(values), -1, kind="stable")
-    vectors = np.take_along_axis(vectors, order[..., None, :], -1) if compute_v else _OMITTED
-    return [np.take_along_axis(values, order, -1), vectors]
+    if x.dtype.kind == "c":
+        # TensorFlow sorts these by magnitude, and leaves those of a real matrix as it finds them.
+        order = np.argsort(np.abs(values), -1, kind="stable")
+        values, vectors = (
+            np.take_along_axis(values, order, -1),
+            np.take_along_axis(vectors, order[..., None, :], -1),
+        )
+    return [values, vectors if compute_v else _OMITTED]
 
 
 @eig.gradient("input")

@@ -23,7 +23,9 @@ _ALIGN = "; align: 'LEFT_RIGHT'|'RIGHT_LEFT'|'LEFT_LEFT'|'RIGHT_RIGHT' = 'RIGHT_
 
 
 def _zero(xp: Namespace, x: Array) -> Array:
-    return np.array(b"", object) if x.dtype == np.dtype(object) else xp.zeros((), dtype=x.dtype)
+    if x.dtype == np.dtype(object):
+        raise errors.UnimplementedError("Only numbers and Booleans have a zero to fill a matrix with")
+    return xp.zeros((), dtype=x.dtype)
 
 
 def _band(k: Array) -> tuple[int, int]:

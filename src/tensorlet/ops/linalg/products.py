@@ -167,6 +167,8 @@ def _cross_shape(a: shapes.Shape, b: shapes.Shape) -> shapes.Shape:
     "Cross(a: T, b: T; T: reals) -> product: T", shape=lambda a, b: _cross_shape(a.shape, b.shape), widen=True
 )
 def cross(xp: Namespace, a: Array, b: Array) -> Array:
+    if a.shape == b.shape and a.shape[-1:] not in ((), (3,)):
+        raise errors.FailedPreconditionError("Cross products are only defined for vectors of 3 elements")
     _cross_shape(a.shape, b.shape)
     return xp.stack(
         [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=-1

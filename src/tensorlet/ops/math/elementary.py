@@ -18,6 +18,8 @@ def _by_output(name: str, kernel: Rule | str, backward: Rule, by_y: Rule, types:
 
     `backward(y, dy)` is that op's formula, and `by_y(y, dy)` the formula's derivative.
     """
+    # For these two, the caller conjugates a complex `y`. For the others, the op does.
+    conjugates = name not in ("Sigmoid", "Tanh")
 
     def apply(y: Any, dy: Any) -> Any:
         return getattr(raw, name + "Grad")(y, dy)
@@ -25,13 +27,13 @@ def _by_output(name: str, kernel: Rule | str, backward: Rule, by_y: Rule, types:
     def backward_kernel(xp: Namespace, y: Array, dy: Array, *, T: DType) -> Array:
         if y.shape != dy.shape:
             raise ValueError("The two arguments must have the same shape")
-        return backward(xp.conj(y) if T.is_complex else y, dy)
+        return backward(xp.conj(y) if conjugates and T.is_complex else y, dy)
 
-    unary(name, types, kernel, lambda grad, y: apply(y, grad))
+    unary(name, types, kernel, lambda grad, y: apply(y if conjugates else conj(y), grad))
     elementwise(
         f"{name}Grad(y: T, dy: T; T: {INEXACT}) -> z: T",
         backward_kernel,
-        lambda grad, y, dy: conj(grad) * by_y(conj(y), dy),
+        lambda grad, y, dy: conj(grad) * by_y(conj(y), dy) if conjugates else grad * conj(by_y(y, dy)),
         lambda grad, y: apply(conj(y), grad),
     )
 

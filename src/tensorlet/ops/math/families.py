@@ -28,7 +28,7 @@ def elementwise(signature: str, kernel: Rule | str, *gradients: Rule | None, **o
         def kernel(xp: Any, *arrays: Any) -> Any:
             return getattr(xp, function)(*arrays)
 
-    defined = OpDef(signature, kernel, **{"shape": broadcast_shape, "widen": True, **options})  # type: ignore[arg-type]
+    defined = OpDef(signature, kernel, **{"shape": broadcast_shape, "widen": True, **options})
     # Parsing the whole signature here would slow the import down.
     inputs = signature.partition("(")[2].partition(";")[0].split(", ")
     for declared, rule in zip(inputs, gradients):

@@ -40,12 +40,14 @@ def _clash(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 
 def _equality_shape(x: Fact, y: Fact, *, incompatible_shape_error: bool) -> shapes.Shape:
-    try:
-        return shapes.broadcast(x.shape, y.shape)
-    except ValueError:
-        if incompatible_shape_error:
-            raise
-        return ()
+    if not incompatible_shape_error and x.shape and y.shape:
+        pairs = [pair for pair in zip(x.shape[::-1], y.shape[::-1]) if 1 not in pair]
+        if any(None in pair for pair in pairs):
+            # Shapes that turn out to clash give a scalar.
+            return None
+        if any(a != b for a, b in pairs):
+            return ()
+    return shapes.broadcast(x.shape, y.shape)
 
 
 def _equality(name: str, function: str, for_clashing_shapes: bool) -> None:

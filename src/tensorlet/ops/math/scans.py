@@ -110,7 +110,7 @@ def lin_space(xp: Namespace, start: Array, stop: Array, num: Array) -> Array:
 
 @lin_space.shape
 def _(start: Fact, stop: Fact, num: Fact) -> shapes.Shape:
-    [count] = num.ints() or [None]
+    [count] = num.items() or [None]
     if count is not None and count <= 0:
         raise ValueError(f"Requires num > 0: {count}")
     return (count,)
