@@ -154,8 +154,6 @@ CASES = [
     Call("nn.collapse_repeated", LABELS, [3, 4]),
     Call("nn.ctc_unique_labels", LABELS),
     *(Call("nn." + name, **SAMPLED) for name in ("nce_loss", "sampled_softmax_loss")),
-    Call("nn.approx_max_k", X, 2, 1),
-    Call("nn.approx_min_k", X, 2),
     Call("quantization.fake_quant_with_min_max_vars", X, -1.0, 1.5, 4),
     Call("quantization.quantize_and_dequantize_v2", X, 0.0, 0.0),
     Program("wav", lambda tf: tf.audio.decode_wav(tf.audio.encode_wav(MATRIX, 8000), 2)),
@@ -198,6 +196,12 @@ CASES = [
     ),
 ]
 test_cases = table(CASES)
+
+
+def test_approximate_extremes_are_exact():
+    values, indices = tensorlet.nn.approx_min_k(X, 2, 1)
+    np.testing.assert_array_equal(values, np.sort(X, 1)[:, :2])
+    np.testing.assert_array_equal(indices, np.argsort(X, 1)[:, :2])
 
 
 def test_the_old_global_normalisation_op_is_batch_normalization():

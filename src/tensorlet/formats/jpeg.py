@@ -72,13 +72,13 @@ def decode(data: bytes, channels: int, ratio: int = 1, smooth: bool = True, fast
         size, stretch = (-(-image.width // ratio), -(-image.height // ratio)), _smoothable(image, ratio)
 
         def read(mode: str) -> Array:
-            return np.atleast_3d(Image.frombytes(mode, size, data, "jpeg", mode, "", ratio, fast))
+            return np.atleast_3d(np.asarray(Image.frombytes(mode, size, data, "jpeg", mode, "", ratio, fast)))
 
         if image.mode == "CMYK":
             inks = read("CMYK").astype(np.int32)
             inks = inks if "adobe" in image.info else 255 - inks
             rgb = (inks[..., :3] * inks[..., 3:] // 255).astype(np.uint8)
-            return np.atleast_3d(Image.fromarray(rgb).convert("L")) if channels == 1 else rgb
+            return np.asarray(Image.fromarray(rgb).convert("L"))[..., None] if channels == 1 else rgb
         if channels == 1 or image.mode == "L":
             return np.repeat(read("L"), channels or 1, -1)
         if not stretch or smooth != fast:

@@ -83,7 +83,8 @@ def _soften(
     """Soft suppression: overlaps with chosen boxes lower a score, and are counted only once it leads."""
     queue = [(-scores[box], box, 0) for box in np.flatnonzero(scores > least_score).tolist()]
     heapq.heapify(queue)
-    chosen, kept = [], []
+    chosen: list[int] = []
+    kept = []
     while queue and len(chosen) < limit:
         negated, box, counted = heapq.heappop(queue)
         score = -negated
@@ -253,7 +254,9 @@ def _(
     boxes: Fact, scores: Fact, class_limit: Fact, total_limit: Fact, *_: Fact, pad_per_class: bool
 ) -> list[shapes.Shape]:
     batch, _count, classes = shapes.with_rank(scores.shape, 3)
-    [each], [total] = (limit.ints() or [None] for limit in (class_limit, total_limit))
+    each, total = (
+        None if limit.value is None else limit.value.item() for limit in (class_limit, total_limit)
+    )
     if pad_per_class:
         total = None if each is None or total is None or classes is None else min(total, each * classes)
     return [(batch, total, 4), (batch, total), (batch, total), (batch,)]
@@ -279,7 +282,7 @@ def _draw(images: Array, boxes: Array, colours: Array = None) -> Array:
         )
     result = np.array(images)
     for image, corners in zip(
-        result, (boxes * np.float32([height - 1, width - 1] * 2)).astype(np.int64).tolist()
+        result, (boxes * np.array([height - 1, width - 1] * 2, np.float32)).astype(np.int64).tolist()
     ):
         for index, (top, left, bottom, right) in enumerate(corners):
             if max(top, 0) <= min(bottom, height - 1) and max(left, 0) <= min(right, width - 1):

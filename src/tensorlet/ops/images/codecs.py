@@ -87,7 +87,7 @@ def _decode_still(
 
 def _still_shape(contents: Fact, window: Fact | None = None, *, channels: int) -> shapes.Shape:
     shapes.with_rank(contents.shape, 0)
-    return (*shapes.with_rank(window and window.as_shape(), 4)[2:], channels or None)
+    return (*shapes.with_rank(window.as_shape() if window else None, 4)[2:], channels or None)
 
 
 _JPEG = (

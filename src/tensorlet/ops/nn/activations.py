@@ -68,12 +68,14 @@ leaky_relu.gradient("features")(lambda grad, features, alpha: leaky_relu_grad(gr
 for _flat in (relu_grad, relu6_grad, leaky_relu_grad):
     _flat.gradient("features")(lambda grad: raw.ZerosLike(grad))
 
-elu = _activation("Elu", "T: floats", lambda xp, x: xp.where(x < 0, xp.expm1(x), x))
+elu = _activation("Elu", "T: floats", lambda xp, x: xp.maximum(x, 0) + xp.expm1(xp.minimum(x, 0)))
 elu_grad = _slope("EluGrad", "outputs", "T: floats", lambda xp, g, y: xp.where(y < 0, g * (y + 1), g))
 elu.gradient("features")(lambda grad, activations: elu_grad(grad, activations))
 
 selu = _activation(
-    "Selu", "T: floats", lambda xp, x: xp.where(x < 0, xp.expm1(x) * _SELU_LIMIT, x * _SELU_SCALE)
+    "Selu",
+    "T: floats",
+    lambda xp, x: xp.maximum(x, 0) * _SELU_SCALE + xp.expm1(xp.minimum(x, 0)) * _SELU_LIMIT,
 )
 selu_grad = _slope(
     "SeluGrad",

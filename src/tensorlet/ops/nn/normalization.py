@@ -49,7 +49,7 @@ for _head in (
 ):
     _op = OpDef(_head + ") -> output: T", _add_bias, shape=_biased_shape)
     _op.gradient("value")(lambda grad: grad)
-    _op.gradient("bias")(lambda grad, bound: bias_add_grad(grad, **bound.attrs))
+    _op.gradient("bias")(lambda grad, bound: raw.BiasAddGrad(grad, **bound.attrs))
 
 
 @op(f"BiasAddGrad(out_backprop: T; T: numbers|quantized, {_FORMAT}) -> output: T", widen=True)

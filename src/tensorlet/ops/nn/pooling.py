@@ -42,6 +42,21 @@ def _reciprocal_counts(xp: Namespace, x: Array, extents: Ints, windows: Windows)
     return xp.asarray(1 / reduce(np.multiply.outer, counts)[..., None], dtype=x.dtype)
 
 
+def _spread(xp: Namespace, shares: Array, shape: Ints, windows: Windows) -> Array:
+    """Gives each input the sum of the shares of the windows that hold it."""
+    if any(count > 1 and size != step for size, step, count in zip(*windows[:2], windows.counts)):
+        ones = xp.ones((*windows.sizes, 1, shape[-1]), dtype=shares.dtype)
+        return xp.conv_input_gradient(shares, ones, shape, *windows[1:4], shape[-1])
+    # Windows that lie edge to edge only repeat their shares.
+    for axis, (size, _, (before, _), _, count) in enumerate(zip(*windows), 1):
+        head, tail = shares.shape[:axis], shares.shape[axis + 1 :]
+        repeated = xp.broadcast_to(xp.expand_dims(shares, axis=axis + 1), (*head, count, size, *tail))
+        shares = xp.reshape(repeated, (*head, count * size, *tail))
+        shares = shares[(*[slice(None)] * axis, slice(before, before + shape[axis]))]
+    uncovered = [(0, wanted - size) for wanted, size in zip(shape, shares.shape)]
+    return shares if shares.shape == shape else xp.pad(shares, uncovered)
+
+
 class Pool(NamedTuple):
     """A pool as an op's attributes describe it. Its methods take arrays in the op's own layout."""
 
@@ -119,10 +134,7 @@ class Pool(NamedTuple):
         check_shape(grad.shape, self.pooled(shape), "grad")
         shape, grad = reordered(shape, self.data_format), channels_last(xp, grad, self.data_format)
         shares = grad * _reciprocal_counts(xp, grad, shape[1:], windows)
-        ones = xp.ones((*windows.sizes, 1, shape[-1]), dtype=grad.dtype)
-        return in_format(
-            xp, xp.conv_input_gradient(shares, ones, shape, *windows[1:4], shape[-1]), self.data_format
-        )
+        return in_format(xp, _spread(xp, shares, shape, windows), self.data_format)
 
 
 def _define(signature: str, rank: int, method: Any, shape: Any, **options: Any) -> OpDef:
