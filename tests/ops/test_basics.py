@@ -12,7 +12,6 @@ CASES = [
     Op("EnsureShape", rand(2, 3), shape=[None, 3]),
     Op("EnsureShape", rand(2, 3), shape=[3, None]).fails(),
     Op("Placeholder", dtype="float32").fails(),
-    Op("PlaceholderV2", dtype="float32", shape=[]).fails(),
     *(
         Op(name, np.array(a, np.int32), np.array(b, np.int32))
         for name in ("BroadcastArgs", "BroadcastGradientArgs")

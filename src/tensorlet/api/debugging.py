@@ -110,13 +110,11 @@ def legacy_assert_near(
     name: str | None = None,
 ) -> Any:
     """`tf.debugging.assert_near`, with the data to show."""
-    import ml_dtypes
-
     x, y = convert_matching([x, y])
     if x.dtype.kind not in ("float", "complex"):
         raise ValueError(f"assert_near compares floating and complex tensors, not {x.dtype.name}.")
     real = x.dtype.real_dtype
-    usual = 10 * float(ml_dtypes.finfo(real.numpy).eps)
+    usual = 10 * float(real.float_info.eps)
     rtol, atol = (convert_to_tensor(usual if given is None else given, real) for given in (rtol, atol))
     heading = _heading(message, "x and y are not equal to the tolerance:")
     shown = ["rtol =", rtol, "atol =", atol, "x =", x, "y =", y] if data is None else data

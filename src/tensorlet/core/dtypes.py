@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import builtins
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 _REF_OFFSET = 100
@@ -15,18 +15,33 @@ _BY_KEY: dict[Any, DType] = {}
 class DType:
     """The type of a tensor's elements."""
 
-    __slots__ = ("as_datatype_enum", "base_dtype", "kind", "name", "numpy")
+    __slots__ = ("__dict__", "as_datatype_enum", "base_dtype", "kind", "name")
 
     name: str
     as_datatype_enum: int
     base_dtype: DType
     #: "float", "complex", "int", "uint", "bool", "quantized", "string", "resource" or "variant".
     kind: str
-    #: How elements are stored. Strings, resources and variants are objects.
-    numpy: np.dtype[Any]
 
     def __new__(cls, value: Any) -> DType:
         return as_dtype(value)
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """How elements are stored. Strings, resources and variants are objects."""
+        # Every dtype but bfloat16 has this from the start. ml_dtypes can take a second to import.
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+
+    @property
+    def float_info(self) -> Any:
+        """`finfo`, for any floating type."""
+        if self.base_dtype is not bfloat16:
+            return np.finfo(self.numpy)
+        import ml_dtypes
+
+        return ml_dtypes.finfo(self.numpy)
 
     @property
     def as_numpy_dtype(self) -> Any:
@@ -82,7 +97,7 @@ class DType:
 
     def _range(self) -> Any:
         if self.is_floating:
-            return ml_dtypes.finfo(self.numpy)
+            return self.float_info
         if self.is_integer:
             return np.iinfo(self.numpy)
         raise TypeError(f"{self!r} has no smallest or largest value.")
@@ -131,13 +146,15 @@ def _define(name: str, enum: int, kind: str, storage: Any) -> DType:
     base, ref = object.__new__(DType), object.__new__(DType)
     for dtype, dtype_name, dtype_enum in ((base, name, enum), (ref, name + "_ref", enum + _REF_OFFSET)):
         dtype.name, dtype.as_datatype_enum, dtype.base_dtype = dtype_name, dtype_enum, base
-        dtype.kind, dtype.numpy = kind, np.dtype(storage)
+        dtype.kind = kind
+        if storage:
+            dtype.numpy = np.dtype(storage)
+            BY_NUMPY.setdefault(dtype.numpy, base)
         _BY_KEY[dtype_name] = _BY_KEY[dtype_enum] = dtype
-    BY_NUMPY.setdefault(base.numpy, base)
     return base
 
 
-#: The dtype that an array of each NumPy type is taken to have.
+#: The dtype that an array of each NumPy type is taken to have. Only `as_dtype` knows bfloat16.
 BY_NUMPY: dict[np.dtype[Any], DType] = {}
 
 float32 = _define("float32", 1, "float", np.float32)
@@ -150,7 +167,7 @@ string = _define("string", 7, "string", object)
 complex64 = _define("complex64", 8, "complex", np.complex64)
 int64 = _define("int64", 9, "int", np.int64)
 bool = _define("bool", 10, "bool", np.bool_)
-bfloat16 = _define("bfloat16", 14, "float", ml_dtypes.bfloat16)
+bfloat16 = _define("bfloat16", 14, "float", None)
 uint16 = _define("uint16", 17, "uint", np.uint16)
 complex128 = _define("complex128", 18, "complex", np.complex128)
 float16 = half = _define("float16", 19, "float", np.float16)
@@ -181,6 +198,8 @@ def as_dtype(type_value: Any) -> DType:
         if type_value is float or type_value is builtins.bool:
             return _BY_KEY[type_value]
         numpy = np.dtype(type_value)
+        if numpy.kind == "V" and numpy.name == "bfloat16":
+            return bfloat16
         return string if numpy.kind in "SUT" else BY_NUMPY[numpy.newbyteorder("=")]
     except (KeyError, TypeError, ValueError):
         raise TypeError(f"Cannot convert {type_value!r} to a TensorFlow DType.") from None

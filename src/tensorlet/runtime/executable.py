@@ -2,50 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from tensorlet.core import errors
-from tensorlet.core.arrays import QUIET
-from tensorlet.core.binding import KERNEL_ERRORS
+from tensorlet.core import dtypes, errors
 from tensorlet.core.dispatch import state, using
-from tensorlet.core.sites import EAGER_SCOPE, Scope, Site
+from tensorlet.core.sites import EAGER_SCOPE, Scope
 from tensorlet.graph.function import Function
+from tensorlet.graph.listing import Listing, listing_of, with_known_inputs
 from tensorlet.graph.support import check_supported
+from tensorlet.runtime.planning.plan import Plan
+from tensorlet.runtime.planning.straight_line import Runner
+
+
+def _noting_feeds(runner: Runner) -> Runner:
+    """A loaded model may read the paths that its caller passes."""
+
+    def run(*arrays: Any) -> list[Any]:
+        if state.fed:
+            return runner(*arrays)
+        with using(fed=arrays):
+            return runner(*arrays)
+
+    return run
 
 
 class Executable:
     """A function that is ready to run in one scope. It may be called from many threads."""
 
     def __init__(self, function: Function, scope: Scope = EAGER_SCOPE) -> None:
-        check_supported(function)
-        self.function = function
-        self._steps = [
-            (node, node.bound.runner(Site(node.origin.name, scope, scope.state_of(node.origin), node.rights)))
-            for node in function.nodes
-        ]
+        self.function, self.scope = function, scope
+
+    def _listing(self, captured: Sequence[Any]) -> Listing:
+        if "listing" not in self.function.cache:
+            check_supported(self.function)
+        return with_known_inputs(listing_of(self.function), captured)
+
+    def plan(self, captured: Sequence[Any] = (), **options: Any) -> Plan:
+        """A plan that takes the leading inputs alone. The rest are these arrays in every call."""
+        given = self.function.input_dtypes[: len(self.function.input_dtypes) - len(captured)]
+        return Plan(
+            lambda: self._listing(captured),
+            given,
+            captured,
+            self.scope,
+            identity=self.function.digest,
+            **options,
+        )
+
+    def with_captures(self, captured: Sequence[Any]) -> Runner:
+        """What a user's call runs."""
+        takes_strings = dtypes.string in self.function.input_dtypes
+        return self.plan(captured, **({"on_host": _noting_feeds} if takes_strings else {})).run
+
+    @cached_property
+    def _general(self) -> Plan:
+        return self.plan()
 
     def run(self, arrays: Sequence[Any]) -> list[Any]:
-        if len(arrays) != len(self.function.inputs):
+        plan = self._general
+        if len(arrays) != len(plan.input_dtypes):
             raise errors.InvalidArgumentError(
-                f"{self.function.name} takes {len(self.function.inputs)} inputs."
+                f"{self.function.name} takes {len(plan.input_dtypes)} inputs, not {len(arrays)}."
             )
-        with using(fed=state.fed or arrays):
-            return QUIET.copy().run(self._run, arrays)
-
-    def with_captures(self, captured: Sequence[Any]) -> Callable[..., list[Any]]:
-        """A function of the leading inputs alone. The rest are these arrays in every call."""
-        return lambda *arrays: self.run((*arrays, *captured))
-
-    def _run(self, arrays: Sequence[Any]) -> list[Any]:
-        values = dict(zip(map(id, self.function.inputs), arrays))
-        for node, runner in self._steps:
-            inputs = [values[id(source)] for source in node.inputs]
-            try:
-                values.update(zip(map(id, node.outputs), runner(*inputs)))
-            except KERNEL_ERRORS as error:
-                raise node.bound.explain(error, inputs, node.name) from None
-        return [values[id(output)] for output in self.function.outputs]
+        return plan.run(*arrays)
 
 
 def executable_for(function: Function, scope: Scope = EAGER_SCOPE) -> Executable:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tensorlet.core import dtypes, errors, shapes
@@ -36,7 +35,7 @@ def cast(xp: Namespace, x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -
     if SrcT.numpy.hasobject or DstT.numpy.hasobject:
         raise errors.UnimplementedError(f"Cast {SrcT.name} to {DstT.name} is not supported")
     if Truncate and source in _INEXACT and target in _INEXACT:
-        lost = ml_dtypes.finfo(SrcT.numpy).nmant - ml_dtypes.finfo(DstT.numpy).nmant
+        lost = SrcT.real_dtype.float_info.nmant - DstT.real_dtype.float_info.nmant
         x = xp.clear_low_bits(x, lost) if lost > 0 else x
     if source == "complex" and target != "complex":
         x = xp.real(x)

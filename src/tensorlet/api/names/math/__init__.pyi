@@ -90,6 +90,7 @@ from tensorlet.api.math.elementwise import xlog1py as xlog1py
 from tensorlet.api.math.elementwise import xlogy as xlogy
 from tensorlet.api.math.reductions import argmax as argmax
 from tensorlet.api.math.reductions import argmin as argmin
+from tensorlet.api.math.reductions import count_nonzero as count_nonzero
 from tensorlet.api.math.reductions import cumprod as cumprod
 from tensorlet.api.math.reductions import cumsum as cumsum
 from tensorlet.api.math.reductions import cumulative_logsumexp as cumulative_logsumexp
@@ -117,6 +118,7 @@ from tensorlet.api.math.special import igamma as igamma
 from tensorlet.api.math.special import igammac as igammac
 from tensorlet.api.math.special import lbeta as lbeta
 from tensorlet.api.math.special import lgamma as lgamma
+from tensorlet.api.math.special import log_sigmoid as log_sigmoid
 from tensorlet.api.math.special import polygamma as polygamma
 from tensorlet.api.math.special import zeta as zeta
 from tensorlet.api.nn.activations import log_softmax as log_softmax

@@ -278,6 +278,7 @@ from tensorlet.api.math.reductions import arg_max as arg_max
 from tensorlet.api.math.reductions import arg_min as arg_min
 from tensorlet.api.math.reductions import legacy_argmax as _argmax
 from tensorlet.api.math.reductions import legacy_argmin as _argmin
+from tensorlet.api.math.reductions import legacy_count_nonzero as _count_nonzero
 from tensorlet.api.math.reductions import cumprod as cumprod
 from tensorlet.api.math.reductions import cumsum as cumsum
 from tensorlet.api.math.reductions import is_non_decreasing as is_non_decreasing
@@ -296,6 +297,7 @@ from tensorlet.api.math.special import igamma as igamma
 from tensorlet.api.math.special import igammac as igammac
 from tensorlet.api.math.special import lbeta as lbeta
 from tensorlet.api.math.special import lgamma as lgamma
+from tensorlet.api.math.special import log_sigmoid as log_sigmoid
 from tensorlet.api.math.special import polygamma as polygamma
 from tensorlet.api.math.special import zeta as zeta
 from tensorlet.api.quantization import dequantize as dequantize
@@ -530,6 +532,7 @@ mod = _mod
 lin_space = _lin_space
 argmax = _argmax
 argmin = _argmin
+count_nonzero = _count_nonzero
 reduce_all = _reduce_all
 reduce_any = _reduce_any
 reduce_logsumexp = _reduce_logsumexp

@@ -90,6 +90,7 @@ from tensorlet.api.math.elementwise import xlog1py as xlog1py
 from tensorlet.api.math.elementwise import xlogy as xlogy
 from tensorlet.api.math.reductions import legacy_argmax as _argmax
 from tensorlet.api.math.reductions import legacy_argmin as _argmin
+from tensorlet.api.math.reductions import legacy_count_nonzero as _count_nonzero
 from tensorlet.api.math.reductions import cumprod as cumprod
 from tensorlet.api.math.reductions import cumsum as cumsum
 from tensorlet.api.math.reductions import cumulative_logsumexp as cumulative_logsumexp
@@ -117,6 +118,7 @@ from tensorlet.api.math.special import igamma as igamma
 from tensorlet.api.math.special import igammac as igammac
 from tensorlet.api.math.special import lbeta as lbeta
 from tensorlet.api.math.special import lgamma as lgamma
+from tensorlet.api.math.special import log_sigmoid as log_sigmoid
 from tensorlet.api.math.special import polygamma as polygamma
 from tensorlet.api.math.special import zeta as zeta
 from tensorlet.api.nn.activations import legacy_log_softmax as _log_softmax
@@ -134,6 +136,7 @@ in_top_k = _in_top_k
 mod = _mod
 argmax = _argmax
 argmin = _argmin
+count_nonzero = _count_nonzero
 reduce_all = _reduce_all
 reduce_any = _reduce_any
 reduce_logsumexp = _reduce_logsumexp

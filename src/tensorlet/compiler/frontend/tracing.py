@@ -1,0 +1,173 @@
+"""Runs a listing on symbols. What follows from shapes and constants is computed on the way."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.compiler.frontend import control_flow, lists
+from tensorlet.compiler.frontend.namespace import Namespace
+from tensorlet.compiler.frontend.values import NeedsValues, TracedList, TracedVariable, UnsupportedList
+from tensorlet.compiler.recipes import known_value
+from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported, astype, constant, in_order, lift
+from tensorlet.core import dtypes
+from tensorlet.core.arrays import QUIET, box
+from tensorlet.core.resources import VariableState
+from tensorlet.graph.function import Function
+from tensorlet.graph.listing import Instruction, Listing, listing_of
+
+#: Results up to this size are worked out at once if they can be.
+_SMALL = 1024
+#: An input up to this size can be part of what a program is made for.
+_STEERING = 16
+
+
+class Refusal(Exception):
+    """An instruction of the listing that must run on the host."""
+
+    def __init__(self, instruction: Instruction, cause: Exception) -> None:
+        self.instruction, self.cause = instruction, cause
+
+
+class Trace(NamedTuple):
+    #: Symbols, or host arrays where the value is known.
+    outputs: list[Any]
+    #: The new value of each variable that was written, by its number.
+    writes: dict[int, Symbol]
+    checks: list[Symbol]
+
+
+class Tracer:
+    def __init__(self, states: Sequence[VariableState], live: Collection[int]) -> None:
+        self.xp = Namespace()
+        self.variables = {state: TracedVariable(state, n, n not in live) for n, state in enumerate(states)}
+        self.next_loop = itertools.count(1).__next__
+
+    def stand_in(self, array: Any) -> Any:
+        """A known array, with a variable's handle leading to its stand-in."""
+        held = array[()] if array.dtype.hasobject and array.shape == () else None
+        return box(self.variables[held]) if type(held) is VariableState else array
+
+    def known(self, value: Any) -> Any:
+        """The value itself, for an input that steers a kernel."""
+        if not isinstance(value, Symbol):
+            return value
+        if (found := known_value(value)) is not None:
+            return found
+        leaves = [item for item in in_order([value]) if not item.inputs and item.op != "constant"]
+        if not leaves:
+            raise Unsupported("a size that is costly to work out")
+        if any(leaf.op != "input" or leaf.size > _STEERING for leaf in leaves):
+            raise Unsupported("a size or a branch that depends on data")
+        raise NeedsValues({leaf.params for leaf in leaves})
+
+    def _apply_kernel(self, instruction: Instruction, values: list[Any]) -> list[Any]:
+        bound, op = instruction.bound, instruction.bound.op
+        if not op.portable:
+            return bound.run([self.known(value) for value in values])
+        all_known = (
+            all(type(value) is np.ndarray for value in values) and dtypes.resource not in bound.input_dtypes
+        )
+        if (
+            all_known
+            and not op.static
+            and not op.state
+            and sum(value.size for value in values) <= _SMALL // 4
+        ):
+            return bound.run(values)
+        arguments = [
+            self.known(value) if argument.name in op.static
+            else constant(value) if type(value) is np.ndarray and value.dtype in DTYPES
+            else value
+            for argument, value in zip(bound.input_arguments, values)
+        ]  # fmt: skip
+        try:
+            results = QUIET.copy().run(bound.kernel(self.xp), *arguments)
+        except Unsupported:
+            if not all_known or op.state:
+                raise
+            return bound.run(values)
+        return [_settled(result, dtype) for result, dtype in zip(results, bound.output_dtypes)]
+
+    def _apply(self, instruction: Instruction, values: list[Any]) -> list[Any]:
+        name, attrs = instruction.bound.op.name, instruction.bound.attrs
+        if name in control_flow.RULES:
+            return control_flow.RULES[name](self, attrs, *values)
+        if name in lists.RULES:
+            return [lists.RULES[name](self, attrs, *values)]
+        if any(isinstance(value, TracedList) for value in values):
+            raise UnsupportedList(f"{name} on a list")
+        return self._apply_kernel(instruction, values)
+
+    def run(self, listing: Listing, arguments: Sequence[Any]) -> list[Any]:
+        known = {slot: self.stand_in(array) for slot, array in listing.constants.items()}
+        known.update(zip(listing.inputs, arguments, strict=True))
+        for instruction in listing.instructions:
+            try:
+                results = self._apply(instruction, [known[slot] for slot in instruction.inputs])
+            except Refusal as inner:
+                raise Refusal(instruction, inner.cause) from None
+            except (Unsupported, AttributeError, TypeError) as cause:
+                # The last two come from a kernel that uses more of NumPy than the namespace has.
+                raise Refusal(instruction, cause) from None
+            _stamp(results, instruction.node.name)
+            known.update(zip(instruction.outputs, results, strict=True))
+        return [known[slot] for slot in listing.outputs]
+
+    def call(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+        return self.run(listing_of(function), arguments)
+
+
+def _settled(result: Any, dtype: dtypes.DType) -> Any:
+    if not isinstance(result, Symbol):
+        return np.asarray(result, dtype.numpy)
+    result = astype(result, dtype.numpy)
+    if result.op == "constant":
+        return result.params
+    known = known_value(result) if result.fixed and result.size <= _SMALL and _is_shallow(result) else None
+    return result if known is None else known
+
+
+def _is_shallow(symbol: Symbol) -> bool:
+    """Whether a fixed symbol is this op's own work on constants. Looking further would take quadratic time."""
+    return all(
+        item.op == "constant" or (item.inputs and item.node is None)
+        for item in in_order([symbol], lambda s: s.node is None)
+    )
+
+
+def _stamp(results: Sequence[Any], node: str) -> None:
+    waiting = [result for result in results if isinstance(result, Symbol)]
+    while waiting:
+        symbol = waiting.pop()
+        if symbol.node is None:
+            symbol.node = node
+            waiting += symbol.inputs
+
+
+def trace(
+    listing: Listing,
+    arrays: Sequence[Any],
+    steering: Collection[int],
+    states: Sequence[VariableState],
+    live: Collection[int],
+) -> Trace:
+    """Traces for the shapes of `arrays` and the values of the `steering` ones. `live` variables are not folded."""
+    tracer = Tracer(states, live)
+    arguments = []
+    for position, array in enumerate(arrays):
+        value = tracer.stand_in(array)
+        is_data = value is array and position not in steering
+        arguments.append(Symbol("input", (), position, array.shape, array.dtype) if is_data else value)
+    outputs = tracer.run(listing, arguments)
+    writes = {v.index: v.value for v in tracer.variables.values() if v.value is not v.original}
+    if any(index not in live for index in writes):
+        return trace(listing, arrays, steering, states, {*live, *writes})
+    for slot, output in zip(listing.outputs, outputs):
+        if isinstance(output, TracedList):
+            maker = next(instruction for instruction in listing.instructions if slot in instruction.outputs)
+            raise Refusal(maker, UnsupportedList("a list that is used on the host"))
+    return Trace(outputs, {index: lift(value) for index, value in writes.items()}, tracer.xp.checks)

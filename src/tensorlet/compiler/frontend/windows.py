@@ -1,0 +1,301 @@
+"""Convolution, pooling and their gradients on symbols. Most are a product or a reduction over a view."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.frontend.products import product
+from tensorlet.compiler.frontend.reductions import reduce
+from tensorlet.compiler.kernels.loops import identity
+from tensorlet.compiler.kernels.window import Axis
+from tensorlet.compiler.symbols import (
+    FLOAT32,
+    Symbol,
+    Unsupported,
+    assemble,
+    broadcast,
+    constant,
+    elementwise,
+    full,
+    lift,
+    make,
+    pad,
+    permute,
+    reshape,
+    view,
+)  # fmt: skip
+
+Padding = Sequence[Sequence[int]]
+
+
+def _axes(
+    x: Symbol, window: Sequence[int], strides: Sequence[int], padding: Padding, dilations: Sequence[int]
+) -> list[Axis]:
+    return [
+        Axis(
+            size,
+            taps,
+            stride,
+            gap,
+            before,
+            max((before + size + after - (taps - 1) * gap - 1) // stride + 1, 0),
+        )
+        for size, taps, stride, (before, after), gap in zip(
+            x.shape[1:-1], window, strides, padding, dilations, strict=True
+        )
+    ]
+
+
+def _covered(x: Symbol, axes: Sequence[Axis], value: Any = 0) -> Symbol:
+    """The input cropped and padded to just what the windows cover."""
+    spans = [(-axis.before, axis.position(axis.outputs - 1, axis.window - 1) + 1) for axis in axes]
+    kept = x[(slice(None), *(slice(max(start, 0), max(stop, 0)) for start, stop in spans))]
+    widths = []
+    for (start, stop), size in zip(spans, kept.shape[1:]):
+        before = min(max(-start, 0), stop - start)
+        widths.append((before, stop - start - before - size))
+    return pad(kept, [(0, 0), *widths, (0, 0)], value)
+
+
+def _slide(x: Symbol, axes: Sequence[Axis], value: Any = 0) -> Symbol:
+    """The windows of an image, as [batch, *outputs, *taps, channels]."""
+    x = _covered(x, axes, value)
+    shape = [len(x), *(axis.outputs for axis in axes), *(axis.window for axis in axes), x.shape[-1]]
+    steps = [(n, axis.stride) for n, axis in enumerate(axes, 1)] + [
+        (n, axis.dilation) for n, axis in enumerate(axes, 1)
+    ]
+    return view(x, shape, [0] * x.ndim, [(0, 1), *steps, (x.ndim - 1, 1)])
+
+
+def _windowed(kind: str, x: Symbol, axes: list[Axis], weights: Symbol | None = None) -> Symbol:
+    """Pooling, or with weights of [*taps, channels] a depthwise convolution."""
+    shape = [len(x), *(axis.outputs for axis in axes), x.shape[-1]]
+    neutral = 0 if weights is not None else identity(kind, x.dtype)
+    if not x.size or not all(shape):
+        return full(shape, neutral, x.dtype)
+    across = axes[-1]
+    if len(axes) > 2 or x.dtype != FLOAT32 or across.window > 15 or x.shape[-1] < 3:
+        windows, taps = _slide(x, axes, neutral), tuple(range(len(axes) + 1, 2 * len(axes) + 1))
+        return reduce(kind, windows, taps) if weights is None else reduce("sum", windows * weights, taps)
+    if (across.window - 1) * across.dilation > 32:
+        # Too many tiles would touch the padding, and each of those is code of its own.
+        x = _covered(x, axes, neutral)
+        axes = [axis._replace(size=size, before=0) for axis, size in zip(axes, x.shape[1:])]
+    axes = [Axis(1, 1, 1, 1, 0, 1), *axes][-2:]
+    return make("window", (x,) if weights is None else (x, weights), (kind, tuple(axes)), shape, FLOAT32)
+
+
+def pool(kind: str, x: Any, window: Sequence[int], strides: Sequence[int], padding: Padding) -> Symbol:
+    x = lift(x)
+    return _windowed(kind, x, _axes(x, window, strides, padding, [1] * len(window)))
+
+
+def _without_zero_padding(x: Symbol, padding: Padding) -> tuple[Symbol, Padding]:
+    if x.op != "pad" or x.params[0] != (0, 0) or x.params[-1] != (0, 0):
+        return x, padding
+    source, value = x.inputs
+    if value.op != "constant" or value.params != 0:
+        return x, padding
+    return source, [(a + c, b + d) for (a, b), (c, d) in zip(padding, x.params[1:])]
+
+
+def _winograd_size(axes: Sequence[Axis], channels: int, filters: int) -> int:
+    """The tile size that takes the fewest cycles for one image, or 0 for a direct convolution."""
+    if len(axes) != 2 or any(axis[1:4] != (3, 1, 1) for axis in axes) or min(channels, filters) < 16:
+        return 0
+
+    def cycles(points: int, tiles: int, transforms: int) -> float:
+        # 32 multiply-adds a cycle, unless the weights, which come from memory, are slower.
+        return points * (max(tiles / 32, 0.4) * channels * filters + tiles * transforms / 3)
+
+    costs = {0: 0.8 * cycles(9, axes[0].outputs * axes[1].outputs, 0)}
+    for size in (2, 4):
+        costs[size] = cycles(
+            (size + 2) ** 2, math.prod(-(-a.outputs // size) for a in axes), channels + filters
+        )
+    return min(costs, key=costs.__getitem__)
+
+
+def _finite(x: Symbol) -> Symbol:
+    """The same value. A call in which it is not finite is repeated on the reference kernels."""
+    return make("finite", (x,), (), x.shape, x.dtype)
+
+
+def _pixels_side_by_side(x: Symbol, w: Symbol, axes: list[Axis]) -> Symbol | None:
+    """With few filters most lanes would be idle, so neighbouring pixels are made as more filters."""
+    across, filters = axes[-1], w.shape[-1]
+    if not w.fixed or filters > 8 or across.dilation != 1:
+        return None
+
+    def taps(pixels: int) -> int:
+        return across.window + (pixels - 1) * across.stride
+
+    def cycles(pixels: int) -> float:
+        return -(-across.outputs // pixels) * taps(pixels) * max(-(-pixels * filters // 16), 1.25)
+
+    pixels = min((n for n in (1, 2, 4, 5, 8, 10, 16, 32) if n * filters <= 32), key=cycles)
+    if cycles(pixels) > 0.6 * cycles(1):
+        return None
+    rest = [(0, 0)] * (len(axes) - 1)
+    shifts = [(n * across.stride, (pixels - 1 - n) * across.stride) for n in range(pixels)]
+    pieces = [
+        (pad(w, [*rest, shift, (0, 0), (0, 0)]), [0] * (w.ndim - 1) + [n * filters], [1] * w.ndim)
+        for n, shift in enumerate(shifts)
+    ]
+    wide = assemble((*pieces[0][0].shape[:-1], pixels * filters), pieces)
+    grouped = across._replace(
+        window=taps(pixels), stride=across.stride * pixels, outputs=-(-across.outputs // pixels)
+    )
+    # Zero weights would turn an infinite input into a NaN for its neighbours.
+    y = _finite(_dense(x, wide, [*axes[:-1], grouped]))
+    return reshape(y, (*y.shape[:-2], -1, filters))[..., : across.outputs, :]
+
+
+def _dense(x: Symbol, w: Symbol, axes: list[Axis]) -> Symbol:
+    outputs = [axis.outputs for axis in axes]
+    return product(_slide(x, axes), w, (len(x), *outputs, w.shape[-1]), rows_hint=math.prod(outputs))
+
+
+def _by_group(x: Symbol, groups: int) -> Symbol:
+    """[..., channels] as [groups, ..., channels of one group]."""
+    return permute(reshape(x, (*x.shape[:-1], groups, -1)), (x.ndim - 1, *range(x.ndim - 1), x.ndim))
+
+
+def _from_groups(x: Symbol) -> Symbol:
+    return reshape(permute(x, (*range(1, x.ndim - 1), 0, x.ndim - 1)), (*x.shape[1:-1], -1))
+
+
+def _each_repeated(x: Symbol, times: int) -> Symbol:
+    return reshape(broadcast(x[..., None], (*x.shape, times)), (*x.shape[:-1], x.shape[-1] * times))
+
+
+def conv(
+    x: Any, w: Any, strides: Sequence[int], padding: Padding, dilations: Sequence[int], groups: int
+) -> Symbol:
+    x, w = lift(x), lift(w)
+    x, padding = _without_zero_padding(x, padding)
+    axes = _axes(x, w.shape[:-2], strides, padding, dilations)
+    channels, filters = w.shape[-2:]
+    shape = (len(x), *(axis.outputs for axis in axes), filters)
+    if channels * groups != x.shape[-1] or filters % groups:
+        raise ValueError("the filter does not fit the input")
+    if x.dtype != FLOAT32:
+        raise Unsupported(f"a convolution of {x.dtype}")
+    if not (x.size and w.size and all(shape)):
+        return full(shape, 0, x.dtype)
+    if groups > 1 and channels == 1:
+        return _windowed(
+            "dot", _each_repeated(x, filters // groups), axes, reshape(w, (*w.shape[:-2], filters))
+        )
+    if groups > 1:
+        left, right = _by_group(_slide(x, axes), groups), _by_group(w, groups)
+        each = (groups, *shape[:-1], filters // groups)
+        return _from_groups(product(left, right, each, groups, math.prod(shape[1:-1])))
+    if w.fixed and (size := _winograd_size(axes, channels, filters)):
+        tiled = _covered(x, [axis._replace(outputs=axis.outputs + -axis.outputs % size) for axis in axes])
+        return make("winograd", (tiled, w), size, shape, FLOAT32)
+    widened = _pixels_side_by_side(x, w, axes)
+    return _dense(x, w, axes) if widened is None else widened
+
+
+def conv_input_gradient(
+    grad: Any,
+    w: Any,
+    input_shape: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    dilations: Sequence[int],
+    groups: int,
+) -> Symbol:
+    """Positions that are equal modulo the stride see the same taps, so each such phase is a convolution."""
+    grad, w = lift(grad), lift(w)
+    if not (grad.size and w.size and all(input_shape)):
+        return full(input_shape, 0, grad.dtype)
+    rank = len(strides)
+    swapped = permute(reshape(w, (*w.shape[:-1], groups, -1)), (*range(rank), rank + 2, rank + 1, rank))
+    swapped = reshape(swapped, (*w.shape[:rank], -1, input_shape[-1]))
+    pieces = []
+    for phases in itertools.product(
+        *(range(min(stride, size)) for stride, size in zip(strides, input_shape[1:]))
+    ):
+        counts, picks, pads, gaps = [], [], [], []
+        for axis, (phase, stride, gap) in enumerate(zip(phases, strides, dilations)):
+            reach = phase + padding[axis][0]
+            counts.append(len(range(phase, input_shape[axis + 1], stride)))
+            taps = [tap for tap in range(w.shape[axis]) if (reach - tap * gap) % stride == 0]
+            if taps:
+                first, last = ((reach - tap * gap) // stride for tap in (taps[-1], taps[0]))
+                picks.append(slice(taps[-1], None, -(stride // math.gcd(stride, gap))))
+                pads.append((-first, last + counts[-1] - grad.shape[axis + 1]))
+                gaps.append(gap // math.gcd(stride, gap))
+        if len(picks) == rank:
+            piece = conv(grad, swapped[tuple(picks)], [1] * rank, pads, gaps, groups)
+        else:
+            piece = full((len(grad), *counts, input_shape[-1]), 0, grad.dtype)
+        pieces.append((piece, (0, *phases, 0), (1, *strides, 1)))
+    return assemble(input_shape, pieces)
+
+
+def conv_filter_gradient(
+    x: Any,
+    grad: Any,
+    filter_shape: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    dilations: Sequence[int],
+    groups: int,
+) -> Symbol:
+    x, grad = lift(x), lift(grad)
+    if not (x.size and grad.size and all(filter_shape)):
+        return full(filter_shape, 0, grad.dtype)
+    rank, (channels, filters) = len(strides), filter_shape[-2:]
+    axes = _axes(x, filter_shape[:-2], strides, padding, dilations)
+    if groups > 1 and channels == 1:
+        spread = reshape(grad, (*grad.shape[:-1], *[1] * rank, filters))
+        terms = _slide(_each_repeated(x, filters // groups), axes) * spread
+        return reshape(reduce("sum", terms, tuple(range(rank + 1))), filter_shape)
+    windows = _by_group(_slide(x, axes), groups)
+    left = permute(windows, (0, *range(rank + 2, 2 * rank + 3), *range(1, rank + 2)))
+    return _from_groups(
+        product(left, _by_group(grad, groups), (groups, *filter_shape[:-1], filters // groups), groups)
+    )
+
+
+def max_pool_gradient(
+    x: Any, grad: Any, window: Sequence[int], strides: Sequence[int], padding: Padding
+) -> Symbol:
+    x, grad, rank = lift(x), lift(grad), len(window)
+    if not grad.size:
+        return full(x.shape, 0, x.dtype)
+    if x.dtype != FLOAT32:
+        raise Unsupported(f"the gradient of pooling {x.dtype}")
+    axes = _axes(x, window, strides, padding, [1] * rank)
+    taps, spread = tuple(range(rank + 1, 2 * rank + 1)), (*grad.shape[:-1], *[1] * rank, grad.shape[-1])
+    numbers = constant(np.arange(math.prod(window), dtype=np.float32).reshape(*window, 1))
+    # Padding is NaN here, so it equals nothing. A NaN or -inf in the data is left to the reference kernel.
+    best = reshape(_finite(_windowed("max", x, axes)), spread)
+    first = reduce(
+        "min", elementwise("where", _slide(x, axes, math.nan) == best, numbers, math.inf), taps, keepdims=True
+    )
+    grad = reshape(grad, spread)
+    total: Any = None
+    # Each block of `strides` taps reaches every position of the input at most once.
+    for corner in itertools.product(*(range(0, size, stride) for size, stride in zip(window, strides))):
+        block = numbers[tuple(slice(start, start + stride) for start, stride in zip(corner, strides))]
+        block = pad(block, [*((0, stride - size) for stride, size in zip(strides, block.shape)), (0, 0)], -1)
+        order = (0, *(n for axis in range(1, rank + 1) for n in (axis, axis + rank)), 2 * rank + 1)
+        mine, found, given = (
+            permute(reshape(s, (1,) * (grad.ndim - s.ndim) + s.shape), order) for s in (block, first, grad)
+        )
+        image = reshape(
+            elementwise("where", mine == found, given, 0.0),
+            (len(x), *(a.outputs * a.stride for a in axes), -1),
+        )
+        placed = [Axis(0, 1, 1, 1, start - axis.before, axis.size) for start, axis in zip(corner, axes)]
+        total = _covered(image, placed) if total is None else total + _covered(image, placed)
+    return total

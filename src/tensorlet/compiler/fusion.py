@@ -1,0 +1,75 @@
+"""Decides which symbols are computed inside another's kernel, and which go to memory."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tensorlet.compiler.symbols import MAPS, Symbol
+
+#: The ops that an elementwise expression can be fused behind.
+CORES = frozenset({"product", "window", "from_points", "reduce"})
+#: Keeps expressions shallow, and kernels quick to compile.
+_MOST_FUSED = 48
+
+
+class Use(NamedTuple):
+    #: The symbol whose kernel reads the value, or None if the value must be in memory.
+    root: Symbol | None
+    #: None if the kernel visits the elements once each and in order. Otherwise it tells ways apart.
+    path: Any = None
+
+
+_IN_MEMORY = Use(None)
+
+
+class Fusion(NamedTuple):
+    #: Symbols that never go to memory. Views are not listed: they are free wherever their source is.
+    fused: set[Symbol]
+    #: For a root, the core that it is the epilogue of.
+    cores: dict[Symbol, Symbol]
+
+
+def _uses_of_inputs(symbol: Symbol, own: Use) -> list[Use]:
+    if symbol.op in MAPS or symbol.op == "copy":
+        # An operand that is broadcast would be computed many times over.
+        return [own if source.size == symbol.size else _IN_MEMORY for source in symbol.inputs]
+    if symbol.op == "reduce":
+        return [Use(own.root, id(symbol))]
+    if symbol.op == "take" and symbol.size == 1:
+        return [_IN_MEMORY, Use(own.root, id(symbol))]
+    return [_IN_MEMORY] * len(symbol.inputs)
+
+
+def decide(order: Sequence[Symbol], kept: Sequence[Symbol]) -> Fusion:
+    """Works back from the results. A symbol is fused if one kernel alone reads it, in one way."""
+    uses: dict[Symbol, dict[Any, Use]] = defaultdict(dict)
+    for symbol in kept:
+        uses[symbol][None] = _IN_MEMORY
+    fusion, counts = Fusion(set(), {}), Counter[Symbol]()
+    for symbol in reversed(order):
+        if symbol.fixed:
+            continue
+        found = list(uses.pop(symbol, {}).values())
+        use = found[0] if len(found) == 1 else _IN_MEMORY
+        root = use.root
+        if symbol.op in ("reshape", "view"):
+            if root is None or symbol.size > symbol.inputs[0].size:
+                use = _IN_MEMORY
+            passed = [use if symbol.op == "reshape" or use.root is None else Use(root, id(symbol))]
+        else:
+            fits = root is not None and root.level == symbol.level and counts[root] < _MOST_FUSED
+            if symbol.op in CORES:
+                fits = fits and use.path is None and root not in fusion.cores
+            if root is not None and fits and (symbol.op in MAPS or symbol.op in CORES or symbol.op == "take"):
+                fusion.fused.add(symbol)
+                counts[root] += 1
+                if symbol.op in CORES:
+                    fusion.cores[root] = symbol
+            else:
+                use = Use(symbol)
+            passed = _uses_of_inputs(symbol, use)
+        for source, use in zip(symbol.inputs, passed):
+            uses[source][id(use.root), use.path] = use
+    return fusion

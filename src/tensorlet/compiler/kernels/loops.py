@@ -1,0 +1,231 @@
+"""Elementwise expressions and reductions. Sizes and strides are arguments, so one kernel serves many shapes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.compiler import expressions
+from tensorlet.compiler.codegen.builder import Builder, Type, Value
+from tensorlet.compiler.codegen.elementwise import RULES
+from tensorlet.compiler.expressions import Code, Expression
+from tensorlet.compiler.kernels.access import lane_addresses, read
+from tensorlet.compiler.layout import Layout, strides_over
+from tensorlet.compiler.steps import Call, Machine, Step
+
+COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+_ANY_STRIDE = 2
+
+
+def identity(kind: str, dtype: Any) -> Any:
+    """The value that leaves a reduction as it is."""
+    dtype = np.dtype(dtype)
+    if kind in ("sum", "prod") or dtype.kind == "b":
+        return int(kind in ("prod", "min"))
+    least, most = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return least if kind == "max" else most
+
+
+class _Operand(NamedTuple):
+    pointer: Value
+    strides: list[Any]
+
+
+def _moved(operands: Sequence[_Operand], axis: int, index: Value) -> list[_Operand]:
+    return [_Operand(item.pointer + index * item.strides[axis], item.strides) for item in operands]
+
+
+@contextmanager
+def _nest(
+    k: Builder, ranges: dict[int, tuple[Any, Any]], operands: list[_Operand]
+) -> Iterator[list[_Operand]]:
+    with ExitStack() as loops:
+        for axis, (start, stop) in ranges.items():
+            operands = _moved(operands, axis, loops.enter_context(k.loop(start, stop)))
+        yield operands
+
+
+class Loops(NamedTuple):
+    """A nest over the kept axes and then the reduced ones, with one axis in vectors."""
+
+    code: Code
+    kept: int
+    #: The reduction whose result is the core of `code`, and the expression that it reduces.
+    kind: str | None
+    reduced_code: Code
+    reduced: int
+    vector_axis: int
+    lanes: int
+    has_whole: bool
+    has_tail: bool
+    #: For the output, the operands and the reduced operands: 0, 1 or any stride along the vector axis.
+    steps: tuple[int, ...]
+    #: Gives an offset for the store, if the place to write comes from data.
+    place_code: Code
+
+    def _operands(self, call: Call) -> list[_Operand]:
+        kinds = [Type.of(self.code[-1].dtype)]
+        kinds += [kind for code in self._codes for kind in expressions.operand_types(code)]
+        operands = [_Operand(call.address(kind), call.integers(self.kept + self.reduced)) for kind in kinds]
+        for operand, step in zip(operands, self.steps):
+            if step != _ANY_STRIDE:
+                operand.strides[self.vector_axis] = step
+        return operands
+
+    @property
+    def _codes(self) -> tuple[Code, Code, Code]:
+        return self.code, self.reduced_code, self.place_code
+
+    def _evaluate(
+        self, call: Call, which: int, operands: list[_Operand], lanes: int, mask: Any, core: Any = None
+    ) -> Value:
+        first = 1 + sum(len(expressions.operand_types(code)) for code in self._codes[:which])
+
+        def load(index: int, extra: Value | None) -> Value:
+            pointer, strides = operands[first + index]
+            return read(call.k, pointer, strides[self.vector_axis], lanes, mask, extra)
+
+        return expressions.emit(call, self._codes[which], load, mask, core)
+
+    def _vectors(
+        self, k: Builder, start: Any, stop: Value, operands: list[_Operand], body: Callable[..., None]
+    ) -> None:
+        whole = stop & -self.lanes if self.has_tail else stop
+        if self.has_whole:
+            with k.loop(start, whole, self.lanes) as index:
+                body(_moved(operands, self.vector_axis, index), None)
+        if self.has_tail:
+            with k.when(whole < stop):
+                body(_moved(operands, self.vector_axis, whole), k.first_lanes(stop - whole, self.lanes))
+
+    def _reduce(self, call: Call, operands: list[_Operand], sizes: list[Value], outer_mask: Any) -> Value:
+        assert self.kind
+        k = call.k
+        dtype, combine = self.reduced_code[-1].dtype, RULES[COMBINE[self.kind]].emit
+        neutral = k.constant(identity(self.kind, dtype), Type.of(dtype).times(self.lanes))
+        total = k.variable(neutral)
+
+        def accumulate(places: list[_Operand], mask: Any) -> None:
+            value = self._evaluate(call, 1, places, self.lanes, mask)
+            total.set(combine(k, total.get(), k.select(mask, value, neutral) if mask else value))
+
+        axes = [axis for axis in range(self.kept, len(sizes)) if axis != self.vector_axis]
+        with _nest(k, {axis: (0, sizes[axis]) for axis in axes}, operands) as places:
+            if self.vector_axis < self.kept:
+                accumulate(places, outer_mask)
+            else:
+                self._vectors(k, 0, sizes[self.vector_axis], places, accumulate)
+        value = total.get()
+        while self.vector_axis >= self.kept and (half := value.type.lanes // 2):
+            value = combine(k, *(k.shuffle(value, value, range(start, start + half)) for start in (0, half)))
+        return value
+
+    def emit(self, call: Call) -> None:
+        k, operands = call.k, self._operands(call)
+        sizes = call.integers(self.kept + self.reduced)
+        lanes = self.lanes if self.vector_axis < self.kept else 1
+
+        def produce(places: list[_Operand], mask: Any) -> None:
+            core = self._reduce(call, places, sizes, mask) if self.kind else None
+            value = k.spread(self._evaluate(call, 0, places, lanes, mask, core), lanes)
+            pointer, strides = places[0]
+            if self.place_code:
+                pointer = pointer + self._evaluate(call, 2, places, lanes, mask)
+            k.store(lane_addresses(k, pointer, strides[self.vector_axis], lanes), value, mask)
+
+        ranges = {axis: (0, sizes[axis]) if axis else (call.begin, call.end) for axis in range(self.kept)}
+        along = ranges.pop(self.vector_axis, None)
+        with _nest(k, ranges, operands) as places:
+            if along is None:
+                produce(places, None)
+            elif self.vector_axis == 0:
+                self._vectors(k, call.begin * lanes, k.lesser(call.end * lanes, sizes[0]), places, produce)
+            else:
+                self._vectors(k, 0, along[1], places, produce)
+
+
+class Reduction(NamedTuple):
+    kind: str
+    #: Laid out over the kept axes and then `shape`.
+    expression: Expression
+    shape: tuple[int, ...]
+
+
+def _strides(layouts: Sequence[Layout], shape: Sequence[int], padding: int = 0) -> list[tuple[int, ...]]:
+    found = [strides_over(layout.dims, shape) for layout in layouts]
+    assert None not in found, "the scheduler refines the shape first"
+    return [(*(strides or ()), *[0] * padding) for strides in found]
+
+
+def _vector_cost(sizes: Sequence[int], strides: Sequence[Sequence[int]], axis: int, lanes: int) -> float:
+    """Cycles for each element if this axis goes in vectors."""
+    scattered = sum(item[axis] not in (0, 1) for item in strides)
+    vectors = -(-sizes[axis] // lanes)
+    return (vectors * (len(strides) + 2 * lanes * scattered) + 4) / sizes[axis]
+
+
+def plan(
+    machine: Machine,
+    expression: Expression,
+    output: Layout,
+    shape: Sequence[int],
+    reduction: Reduction | None = None,
+    place: Expression | None = None,
+) -> Step:
+    """Every layout has one stride for each axis. With `place`, stores may collide, so they run in order."""
+    code, operands = expressions.flatten(expression)
+    reduced_code, reduced_operands = expressions.flatten(reduction.expression) if reduction else ((), [])
+    place_code, place_operands = expressions.flatten(place) if place else ((), [])
+    shape, over = tuple(shape) or (1,), (reduction.shape or (1,)) if reduction else ()
+    sizes, kept = [*shape, *over], len(shape)
+    layouts = [output, *operands, *reduced_operands, *place_operands]
+    strides = _strides([output, *operands], shape, len(over)) + _strides(reduced_operands, sizes)
+    strides += _strides(place_operands, shape)
+
+    lanes = machine.target.lanes
+    if reduction:
+        inner = strides[1 + len(operands) :]
+        costs = {axis: _vector_cost(sizes, inner, axis, lanes) for axis in (kept - 1, len(sizes) - 1)}
+        # Adding up the lanes at the end of each row is not free.
+        costs[len(sizes) - 1] += 12 / math.prod(over)
+    else:
+        costs = {axis: _vector_cost(sizes, strides, axis, lanes) for axis in range(kept - 1, -1, -1)}
+    vector_axis = kept - 1 if place else min(costs, key=costs.__getitem__)
+    order = [axis for axis in range(kept) if axis != vector_axis] + [vector_axis] * (vector_axis < kept)
+    if not place and len(order) > 2 and sizes[order[0]] < 2 * machine.threads:
+        order[:2] = order[1::-1]
+    order += range(kept, len(sizes))
+    sizes, vector_axis = [sizes[axis] for axis in order], order.index(vector_axis)
+    strides = [tuple(item[axis] for axis in order) for item in strides]
+
+    length, weight = (
+        sizes[vector_axis],
+        expressions.cost(code) * (not reduction) + expressions.cost(reduced_code),
+    )
+    if reduction and weight <= 6:
+        # Several accumulators hide the latency of each.
+        lanes *= 4 if length >= 4 * lanes else 2 if length >= 2 * lanes else 1
+    if length == 1 or (
+        place and any(item[vector_axis] for item in strides[len(strides) - len(place_operands) :])
+    ):
+        lanes = 1
+    elif length < lanes:
+        lanes = max(4, 1 << (length - 1).bit_length())
+    steps = tuple(item[vector_axis] if item[vector_axis] in (0, 1) else _ANY_STRIDE for item in strides)
+    kernel = Loops(
+        code, kept, reduction and reduction.kind, reduced_code, len(over), vector_axis, lanes,
+        length >= lanes, length % lanes > 0, steps, place_code,
+    )  # fmt: skip
+    arguments = [word for layout, item in zip(layouts, strides) for word in (layout, *item)] + sizes
+    units = -(-sizes[0] // lanes) if vector_axis == 0 else sizes[0]
+    vectors = math.prod(sizes) / length * -(-length // min(lanes, machine.target.lanes))
+    cycles = vectors * (weight / 2 + 2 * len(layouts) + 2 * lanes * steps.count(_ANY_STRIDE))
+    names = dict.fromkeys(
+        item.op for item in reduced_code + code if item.op in RULES and item.op != "positive"
+    )
+    label = f"{reduction.kind if reduction else 'map'} {sizes} {' '.join(names) or 'copy'}"
+    return Step(kernel, arguments, units, 1 if place else machine.tasks(units, cycles), cycles, label)

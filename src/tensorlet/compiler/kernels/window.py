@@ -1,0 +1,171 @@
+"""Depthwise convolution and pooling over two axes. Channels go in vectors, and padding is never read."""
+
+from __future__ import annotations
+
+import math
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from tensorlet.compiler import expressions
+from tensorlet.compiler.codegen.builder import F32, Builder, Value
+from tensorlet.compiler.codegen.elementwise import RULES
+from tensorlet.compiler.expressions import Expression
+from tensorlet.compiler.kernels.access import Epilogue
+from tensorlet.compiler.kernels.loops import COMBINE, identity
+from tensorlet.compiler.layout import Layout, strides_over
+from tensorlet.compiler.steps import Call, Machine, Step
+
+
+class Axis(NamedTuple):
+    size: int
+    window: int
+    stride: int
+    dilation: int
+    before: int
+    outputs: int
+
+    def position(self, output: Any, tap: Any) -> Any:
+        return output * self.stride + tap * self.dilation - self.before
+
+
+class Window(NamedTuple):
+    #: "dot" with weights, or a reduction.
+    kind: str
+    vertical: Axis
+    horizontal: Axis
+    channels: int
+    #: Of the input's images, rows and pixels.
+    strides: tuple[int, ...]
+    #: Neighbouring outputs that are made together, and share what they load.
+    span: int
+    epilogue: Epilogue
+
+    def _runs(self) -> list[tuple[int, int, int, bool]]:
+        """The row as runs of like tiles: (first pixel, tiles, pixels in each, whether none touches padding)."""
+        across, runs = self.horizontal, []
+
+        def describe(first: int) -> tuple[int, int | None]:
+            count = min(self.span, across.outputs - first)
+            inside = (
+                across.position(first, 0) >= 0
+                and across.position(first + count - 1, across.window - 1) < across.size
+            )
+            return count, None if inside else first
+
+        for (count, edge), firsts in groupby(range(0, across.outputs, self.span), describe):
+            starts = list(firsts)
+            runs.append((starts[0], len(starts), count, edge is None))
+        return runs
+
+    def _tile(
+        self,
+        k: Builder,
+        lanes: int,
+        source: Value,
+        weights: Any,
+        y: Value,
+        count: int,
+        edge: int | None,
+        mask: Any,
+    ) -> list[Value]:
+        down, across = self.vertical, self.horizontal
+        start = 0 if self.kind == "dot" else identity(self.kind, "float32")
+        totals = [k.variable(start, F32.times(lanes)) for _ in range(count)]
+        with k.loop(0, down.window) as tap_row:
+            row = down.position(y, tap_row)
+            with k.when((row >= 0) & (row < down.size)):
+                line, values = source + row * self.strides[1], [total.get() for total in totals]
+                taps = range(across.window)
+                factors = weights and [
+                    k.load(weights + (tap_row * across.window + tap) * self.channels, lanes, mask)
+                    for tap in taps
+                ]
+                uses = sorted(
+                    (across.position(pixel, tap), pixel, tap) for pixel in range(count) for tap in taps
+                )
+                for column, users in groupby(uses, lambda use: use[0]):
+                    if edge is not None and not 0 <= column + edge * across.stride < across.size:
+                        continue
+                    x = k.load(line + column * self.strides[2], lanes, mask)
+                    for _, pixel, tap in users:
+                        if factors:
+                            values[pixel] = k.fma(x, factors[tap], values[pixel])
+                        else:
+                            values[pixel] = RULES[COMBINE[self.kind]].emit(k, values[pixel], x)
+                for total, value in zip(totals, values):
+                    total.set(value)
+        return [total.get() for total in totals]
+
+    def emit(self, call: Call) -> None:
+        k, lanes, epilogue = call.k, call.target.lanes, self.epilogue
+        results, source = epilogue.addresses(call), call.address(F32)
+        weights = call.address(F32) if self.kind == "dot" else None
+        spilled = k.scratch(F32, self.span * lanes) if expressions.cost(epilogue.code) > 8 else None
+        with k.loop(call.begin, call.end) as unit:
+            image, y = divmod(unit, self.vertical.outputs)
+            line = epilogue.advance(epilogue.advance(results, 0, image), 1, y)
+            for first, tiles, count, inside in self._runs():
+                with (
+                    k.loop(first, first + tiles * count, count) as x,
+                    k.loop(0, self.channels, lanes) as channel,
+                ):
+                    mask = k.first_lanes(self.channels - channel, lanes) if self.channels % lanes else None
+                    corner = source + (
+                        image * self.strides[0] + x * (self.horizontal.stride * self.strides[2]) + channel
+                    )
+                    values = self._tile(
+                        k,
+                        lanes,
+                        corner,
+                        weights and weights + channel,
+                        y,
+                        count,
+                        None if inside else first,
+                        mask,
+                    )
+                    origins = epilogue.advance(line, 3, channel)
+                    pointers = epilogue.advance(origins, 2, x)
+                    for pixel, value in enumerate(values):
+                        if spilled:
+                            k.store(spilled + pixel * lanes, value)
+                        else:
+                            epilogue.finish(
+                                call, epilogue.step(origins, pointers, 2, x, pixel), [value], [mask]
+                            )
+                    if spilled:
+                        with k.loop(0, count) as at:
+                            value = k.load(spilled + at * lanes, lanes)
+                            epilogue.finish(call, epilogue.advance(origins, 2, x + at), [value], [mask])
+
+
+def plan(
+    machine: Machine,
+    kind: str,
+    axes: tuple[Axis, Axis],
+    shape: tuple[int, ...],
+    source: Layout,
+    weights: Layout | None,
+    expression: Expression,
+    output: Layout,
+) -> Step:
+    """`shape` is the result's. The source has one stride for each axis, and the weights are dense."""
+    images, height, width, channels = shape
+    down, across = axes
+    most = min(14 if kind == "dot" else 8, max(machine.target.registers - across.window - 2, 4))
+    span = -(-width // -(-width // most))
+    strides = strides_over(source.dims, (images, down.size, across.size, channels)) or ()
+    epilogue, results = Epilogue.of(expression, output, shape)
+    kernel = Window(kind, down, across, channels, strides[:3], span, epilogue)
+    taps, units = down.window * across.window, images * height
+    cycles = (
+        units
+        * width
+        * -(-channels // machine.target.lanes)
+        * (taps + 3 + expressions.cost(epilogue.code))
+        / 2
+    )
+    label = f"{'depthwise' if weights else kind + ' pool'} {list(shape)} {down.window}x{across.window}/{down.stride}"
+    arguments = [*results, source, *([weights] if weights else [])]
+    return Step(
+        kernel, arguments, units, machine.tasks(units, cycles), cycles, label, 2 * taps * math.prod(shape)
+    )

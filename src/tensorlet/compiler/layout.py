@@ -1,0 +1,108 @@
+"""Where a tensor's elements are in memory. Reshaping changes nothing here; views change the strides."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+#: (size, stride in elements) pairs, outermost first. Counting through them gives row-major order.
+Dims = tuple[tuple[int, int], ...]
+
+
+class Buffer:
+    """A block of memory: "arena", "weight", or "argument" for one that is passed to each call."""
+
+    __slots__ = ("index", "kind", "size")
+
+    def __init__(self, kind: str, size: int, index: int = 0) -> None:
+        self.kind, self.size, self.index = kind, size, index
+
+
+def collapse(dims: Iterable[tuple[int, int]]) -> Dims:
+    """The fewest dims that visit the same addresses in the same order."""
+    merged: list[tuple[int, int]] = []
+    for size, stride in dims:
+        if size == 1:
+            continue
+        if merged and merged[-1][1] == size * stride:
+            size *= merged.pop()[0]
+        merged.append((size, stride))
+    return tuple(merged)
+
+
+def split(dims: Dims, shape: Sequence[int]) -> list[Dims] | None:
+    """The dims that make up each axis of a shape, or None if an axis ends in the middle of one."""
+    remaining, groups = list(dims), []
+    for extent in reversed(shape):
+        group: list[tuple[int, int]] = []
+        while extent > 1:
+            size, stride = remaining.pop()
+            if size % extent == 0 and size > extent:
+                remaining.append((size // extent, stride * extent))
+                size = extent
+            elif extent % size:
+                return None
+            group.insert(0, (size, stride))
+            extent //= size
+        groups.append(tuple(group))
+    return groups[::-1]
+
+
+def strides_over(dims: Dims, shape: Sequence[int]) -> tuple[int, ...] | None:
+    """One stride for each axis of a shape, if that is enough."""
+    groups = split(dims, shape)
+    if groups is None or any(len(group) > 1 for group in groups):
+        return None
+    return tuple(group[0][1] if group else 0 for group in groups)
+
+
+def refine(shape: Sequence[int], dims: Dims) -> tuple[int, ...] | None:
+    """The shape with its axes divided so that each has a single stride in `dims`."""
+    groups = split(dims, shape)
+    return None if groups is None else tuple(size for group in groups for size, _ in group)
+
+
+class Layout(NamedTuple):
+    buffer: Buffer
+    dtype: np.dtype[Any]
+    #: In elements.
+    offset: int
+    dims: Dims
+
+    @classmethod
+    def dense(cls, buffer: Buffer, dtype: np.dtype[Any], size: int) -> Layout:
+        return cls(buffer, dtype, 0, collapse([(size, 1)]))
+
+    @property
+    def size(self) -> int:
+        return math.prod(size for size, _ in self.dims)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.dims in ((), ((self.size, 1),))
+
+    def view(
+        self,
+        source: Sequence[int],
+        shape: Sequence[int],
+        starts: Sequence[int],
+        axes: Sequence[tuple[int | None, int]],
+    ) -> Layout | None:
+        """Applies a view symbol's parameters to this layout, read as having the shape `source`."""
+        groups = split(self.dims, source)
+        if groups is None or any(start and len(group) > 1 for start, group in zip(starts, groups)):
+            return None
+        dims: list[tuple[int, int]] = []
+        for size, (axis, step) in zip(shape, axes):
+            group = () if axis is None or size == 1 else groups[axis]
+            if len(group) <= 1:
+                dims.append((size, group[0][1] * step if group else 0))
+            elif axis is not None and (size, step) == (source[axis], 1):
+                dims.extend(group)
+            else:
+                return None
+        offset = self.offset + sum(start * group[0][1] for start, group in zip(starts, groups) if start)
+        return Layout(self.buffer, self.dtype, offset, collapse(dims))

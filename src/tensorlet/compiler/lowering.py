@@ -1,0 +1,123 @@
+"""Gives each core's operands the layout that its kernel needs, and schedules it with its epilogue."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from tensorlet.compiler.expressions import Expression
+from tensorlet.compiler.kernels import loops, product, window, winograd
+from tensorlet.compiler.kernels.access import fits_epilogue
+from tensorlet.compiler.layout import Layout, collapse, refine, split, strides_over
+from tensorlet.compiler.steps import Step
+from tensorlet.compiler.symbols import Symbol, pad, permute, reshape
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.scheduling import Scheduler
+
+
+def natural_layout(symbol: Symbol, dense: Layout) -> Layout:
+    """Winograd's [points, tiles, channels] is stored tile by tile, so that a tile's points are near each other."""
+    if symbol.op != "to_points" and not (symbol.op == "product" and symbol.params[-1]):
+        return dense
+    points, tiles, channels = symbol.shape
+    return dense._replace(dims=collapse([(points, channels), (tiles, points * channels), (channels, 1)]))
+
+
+def _with_epilogue(
+    scheduler: Scheduler,
+    shape: Sequence[int],
+    value: Expression,
+    output: Layout,
+    plan: Callable[[Expression, Layout], Step],
+) -> None:
+    value = value.relaid(lambda layout: layout if fits_epilogue(layout, shape) else None, scheduler.spill)
+    place = output if fits_epilogue(output, shape) else scheduler.temporary(output.dtype, output.size)
+    scheduler.add(plan(value, place))
+    scheduler.store(Expression.load(place), output)
+
+
+def _image(scheduler: Scheduler, symbol: Symbol, shape: Sequence[int]) -> Layout:
+    """A layout with one stride for each axis, and with contiguous channels."""
+    layout = scheduler.memory(symbol)
+    strides = strides_over(layout.dims, shape)
+    return layout if strides and (strides[-1] == 1 or shape[-1] == 1) else scheduler.dense(symbol)
+
+
+def _panels(right: Symbol, sizes: product.Sizes, width: int) -> Symbol:
+    padded = pad(
+        reshape(right, (sizes.batch, sizes.depth, sizes.columns)),
+        [(0, 0), (0, 0), (0, -sizes.columns % width)],
+    )
+    return permute(reshape(padded, (sizes.batch, sizes.depth, -1, width)), (0, 2, 1, 3))
+
+
+def _product(scheduler: Scheduler, core: Symbol, value: Expression, output: Layout) -> None:
+    (a, b), (batch, rows, depth, rows_hint, _) = core.inputs, core.params
+    sizes, machine = product.Sizes(batch, rows, depth, b.shape[-1]), scheduler.machine
+    left = scheduler.memory(a)
+    if split(left.dims, sizes[:3]) is None:
+        left = scheduler.dense(a)
+    _, row_dims, depth_dims = split(left.dims, sizes[:3]) or ()
+    tile = product.choose_tile(
+        machine.target, rows_hint if rows_hint >= 12 else rows, sizes.columns, len(row_dims) > 1
+    )
+    if b.fixed:
+        right = scheduler.weight(_panels(b, sizes, tile.vectors * machine.target.lanes))
+    else:
+        right = scheduler.memory(b)
+        groups = split(right.dims, (batch, depth, sizes.columns))
+        if (
+            not groups
+            or groups[2] != ((sizes.columns, 1),)
+            or not product.shared_depth(depth_dims, groups[1], depth)
+        ):
+            right = scheduler.dense(b)
+    _with_epilogue(
+        scheduler, (batch, rows, sizes.columns), value, output,
+        lambda value, place: product.plan(machine, sizes, tile, left, right, b.fixed, value, place),
+    )  # fmt: skip
+
+
+def _window(scheduler: Scheduler, core: Symbol, value: Expression, output: Layout) -> None:
+    kind, (down, across) = core.params
+    images, channels = core.shape[0], core.shape[-1]
+    source = _image(scheduler, core.inputs[0], (images, down.size, across.size, channels))
+    weights = scheduler.dense(core.inputs[1]) if kind == "dot" else None
+    shape = (images, down.outputs, across.outputs, channels)
+    _with_epilogue(
+        scheduler, shape, value, output,
+        lambda value, place: window.plan(scheduler.machine, kind, (down, across), shape, source, weights, value, place),
+    )  # fmt: skip
+
+
+def to_points(scheduler: Scheduler, symbol: Symbol, output: Layout) -> None:
+    [image] = symbol.inputs
+    source = _image(scheduler, image, image.shape)
+    scheduler.add(winograd.plan_to_points(scheduler.machine, symbol.params, image.shape, source, output))
+
+
+def _from_points(scheduler: Scheduler, core: Symbol, value: Expression, output: Layout) -> None:
+    source, size = scheduler.memory(core.inputs[0]), core.params
+    _with_epilogue(
+        scheduler, core.shape, value, output,
+        lambda value, place: winograd.plan_from_points(scheduler.machine, size, core.shape, source, value, place),
+    )  # fmt: skip
+
+
+def _reduce(scheduler: Scheduler, core: Symbol, value: Expression, output: Layout) -> None:
+    [source], (kind, axes) = core.inputs, core.params
+    order = [axis for axis in range(source.ndim) if axis not in axes] + list(axes)
+    moved = [source.shape[axis] for axis in order]
+    terms = scheduler.viewed(scheduler.value(source), source.shape, moved, tuple((axis, 1) for axis in order))
+    value, kept = scheduler.conform(value, refine((core.size,), output.dims) or ())
+    terms, sizes = scheduler.conform(terms, (*kept, source.size // core.size))
+    count = [1, *itertools.accumulate(sizes, operator.mul)].index(math.prod(kept))
+    reduction = loops.Reduction(kind, terms, sizes[count:])
+    scheduler.add(loops.plan(scheduler.machine, value, output, sizes[:count], reduction))
+
+
+RULES = {"product": _product, "window": _window, "from_points": _from_points, "reduce": _reduce}

@@ -1,0 +1,1 @@
+"""Machine code at run time: compiling, caching, loading and threads."""

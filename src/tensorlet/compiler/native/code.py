@@ -1,0 +1,111 @@
+"""Compiles kernels with LLVM, and loads them. Code is unloaded when the last program that uses it goes."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import llvmlite
+from llvmlite import binding as llvm
+
+from tensorlet.compiler.native import cache as disk
+from tensorlet.compiler.target import Target
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.steps import Kernel
+
+_lock = threading.RLock()
+_serial = itertools.count()
+_loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
+# A child of a fork must not inherit LLVM in the middle of another thread's work.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def name_of(description: object, target: Target) -> str:
+    return disk.key(description, target, llvmlite.__version__, disk.source_digest("compiler")) + ".o"
+
+
+@cache
+def _target_machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+@cache
+def _linker() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    linker = llvm.create_lljit_compiler(use_jit_link=True)
+    # Threads may still be in its code while Python shuts down.
+    linker._owned = True
+    return linker
+
+
+def kernel_text(kernel: Kernel, target: Target) -> str:
+    from tensorlet.compiler.codegen.builder import Builder, module_text
+    from tensorlet.compiler.steps import KERNEL_PARAMETERS, Call
+
+    builder = Builder("kernel", KERNEL_PARAMETERS)
+    kernel.emit(Call(builder, target))
+    return module_text(builder)
+
+
+def compile_object(text: str, target: Target) -> bytes:
+    """The builder's code is already vectorised and unrolled, so little is left for LLVM's optimiser."""
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        machine = _target_machine(target)
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        with (
+            llvm.create_pipeline_tuning_options() as options,
+            llvm.create_pass_builder(machine, options) as builder,
+            llvm.create_new_module_pass_manager() as passes,
+        ):
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
+        return machine.emit_object(module)
+
+
+class Library:
+    """Loaded machine code. Indexing gives the address of a function."""
+
+    def __init__(self, image: bytes, symbols: Sequence[str]) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        for symbol in symbols:
+            builder.export_symbol(symbol)
+        self._tracker = builder.link(_linker(), f"library{next(_serial)}")
+
+    def __getitem__(self, symbol: str) -> int:
+        return self._tracker[symbol]
+
+    def keep_for_ever(self) -> None:
+        self._tracker._owned = True
+
+
+def is_ready(name: str) -> bool:
+    return name in _loaded or os.path.exists(os.path.join(disk.directory(), name))
+
+
+def load(
+    name: str, target: Target, text: Callable[[], str] | None, symbols: Sequence[str] = ("kernel",)
+) -> Library | None:
+    """From memory, from disk or from its IR. None if it would have to be compiled and there is no `text`."""
+    with _lock:
+        library = _loaded.get(name)
+        if library is None:
+            image = disk.read(name)
+            if image is None:
+                if text is None:
+                    return None
+                disk.write(name, image := compile_object(text(), target))
+            library = _loaded[name] = Library(image, symbols)
+        return library

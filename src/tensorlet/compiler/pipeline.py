@@ -1,0 +1,123 @@
+"""From a trace to a program: rewrite, fuse, schedule, plan memory and encode."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from tensorlet.compiler import memory, rewrites
+from tensorlet.compiler.frontend.tracing import Trace
+from tensorlet.compiler.frontend.values import TracedVariable
+from tensorlet.compiler.layout import Buffer, Layout
+from tensorlet.compiler.native import code
+from tensorlet.compiler.program import (
+    ACTION,
+    CHECK,
+    END,
+    HEADER,
+    JUMP_IF,
+    JUMP_UNLESS,
+    KERNEL,
+    Program,
+    StepInfo,
+)
+from tensorlet.compiler.recipes import recipe_for
+from tensorlet.compiler.scheduling import Scheduler
+from tensorlet.compiler.steps import ABSOLUTE, ARENA, FIRST_ARGUMENT, Check, Kernel, Loop, Machine
+from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported
+
+#: The passes that may be switched off, in order.
+OPTIONAL_PASSES = {"fold_batch_norm": rewrites.FOLD_BATCH_NORM}
+
+
+class _Encoder:
+    def __init__(self, machine: Machine, offsets: dict[Buffer, int]) -> None:
+        self._machine, self._offsets = machine, offsets
+        self.words: list[int] = []
+        self.kernel_uses: list[tuple[int, str]] = []
+        self.weight_uses: list[tuple[int, int]] = []
+        self.steps: dict[int, StepInfo] = {}
+        self.names: dict[Kernel, str] = {}
+
+    def record(
+        self, action: int, arguments: Sequence[Any], units: int = 0, tasks: int = 0, cycles: float = 0
+    ) -> int:
+        words, start = self.words, len(self.words)
+        words += [0, action, units, tasks, int(cycles) + 50]
+        for argument in arguments:
+            if not isinstance(argument, Layout):
+                words.append(argument)
+                continue
+            buffer = argument.buffer
+            if buffer.kind == "weight":
+                self.weight_uses.append((len(words) + 1, buffer.index))
+            base = {"weight": ABSOLUTE, "arena": ARENA}.get(buffer.kind, FIRST_ARGUMENT + buffer.index)
+            words += [base, self._offsets.get(buffer, 0) + argument.offset * argument.dtype.itemsize]
+        words[start] = len(words) - start
+        return start
+
+    def encode(self, steps: Sequence[Any]) -> None:
+        for step in steps:
+            if isinstance(step, Check):
+                self.record(CHECK, [step.condition])
+            elif isinstance(step, Loop):
+                entry = self.record(JUMP_UNLESS, [step.enter, 0])
+                top = len(self.words)
+                self.encode(step.body)
+                self.record(JUMP_IF, [step.again, top])
+                self.words[entry + HEADER + 2] = len(self.words)
+            else:
+                start = self.record(KERNEL, step.arguments, step.units, step.tasks, step.cycles)
+                # Tuples of different kinds can be equal.
+                key: Any = (type(step.kernel), step.kernel)
+                if key not in self.names:
+                    self.names[key] = code.name_of(step.kernel, self._machine.target)
+                self.kernel_uses.append((start + ACTION, self.names[key]))
+                self.steps[start] = StepInfo(step.label, step.flops, step.nodes)
+
+
+def _without_work(value: Any) -> tuple[str, Any] | None:
+    """An output that is handed on as it is."""
+    if not isinstance(value, Symbol):
+        held = value[()] if value.shape == () else None
+        return ("handle", held.index) if isinstance(held, TracedVariable) else ("constant", value)
+    if value.op in ("input", "constant"):
+        return value.op, value.params
+    if value.op == "variable":
+        return value.op, value.params[0]
+    if value.dtype not in DTYPES:
+        raise Unsupported(f"the dtype {value.dtype}")
+    return None
+
+
+def _describe(symbol: Symbol) -> tuple[Any, ...]:
+    if symbol.op == "variable":
+        return "variable", symbol.params[0], symbol.shape
+    return ("input", symbol.params) if symbol.op == "input" else ("result", symbol.shape, symbol.dtype.str)
+
+
+def build(
+    trace: Trace, machine: Machine, switched_off: Collection[str] = ()
+) -> tuple[Program, dict[str, Kernel]]:
+    """The program, and the kernels that it names. None of them is compiled yet."""
+    values = [*trace.outputs, *trace.writes.values()]
+    computed = list(dict.fromkeys(value for value in values if _without_work(value) is None))
+    roots = [*map(rewrites.copied, computed), *trace.checks]
+    optional = [rules for name, rules in OPTIONAL_PASSES.items() if name not in switched_off]
+    for rules in (*optional, rewrites.LOWER):
+        roots = rewrites.rewrite(roots, rules)
+    scheduler = Scheduler(machine)
+    steps = scheduler.schedule(roots[: len(computed)], roots[len(computed) :])
+    offsets, arena_size = memory.plan(steps)
+    encoder = _Encoder(machine, offsets)
+    encoder.encode(steps)
+    encoder.record(END, [])
+    # The results are the first arguments.
+    numbers = {value: number for number, value in enumerate(computed)}
+    sources = [_without_work(value) or ("argument", numbers[value]) for value in values]
+    program = Program(
+        encoder.words, encoder.kernel_uses, encoder.weight_uses, [recipe_for(weight) for weight in scheduler.weights],
+        arena_size, [_describe(symbol) for symbol in scheduler.arguments], sources[: len(trace.outputs)],
+        dict(zip(trace.writes, sources[len(trace.outputs) :])), machine.threads, encoder.steps,
+    )  # fmt: skip
+    return program, {name: key[1] for key, name in encoder.names.items()}  # type: ignore[index]

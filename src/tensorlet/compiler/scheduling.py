@@ -1,0 +1,294 @@
+"""Turns symbols into steps that read and write buffers."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler import fusion, lowering
+from tensorlet.compiler.expressions import Expression
+from tensorlet.compiler.kernels import loops, transpose
+from tensorlet.compiler.layout import Buffer, Layout, refine
+from tensorlet.compiler.recipes import known_value
+from tensorlet.compiler.steps import Check, Loop, Machine, Step
+from tensorlet.compiler.symbols import INT64, MAPS, Axes, Symbol, in_order, stretched_axes
+
+
+def _index(op: str, *arguments: Any) -> Expression:
+    wrapped = [
+        a if isinstance(a, Expression) else Expression("constant", INT64, (), np.int64(a)) for a in arguments
+    ]
+    return Expression(op, INT64, tuple(wrapped))
+
+
+class Scheduler:
+    """Goes through the symbols in order. A fused one stays an expression until its root is stored."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        #: The leaves and results that each call passes, and the fixed symbols that are prepared once.
+        self.arguments: list[Symbol] = []
+        self.weights: list[Symbol] = []
+        self._values: dict[Symbol, Expression] = {}
+        self._homes: dict[Symbol, Layout] = {}
+        self._dense: dict[Symbol, Layout] = {}
+        self._carried: dict[tuple[int, int], Layout] = {}
+        #: The steps of each loop's body, and under 0 those outside every loop.
+        self._blocks: dict[int, list[Any]] = defaultdict(list)
+        self._level = 0
+        self._covered: tuple[str, ...] = ()
+        self._nodes: dict[Symbol, tuple[str, ...]] = {}
+
+    def temporary(self, dtype: Any, size: int) -> Layout:
+        return Layout.dense(Buffer("arena", size * dtype.itemsize), dtype, size)
+
+    def _listed(self, kind: str, symbols: list[Symbol], symbol: Symbol) -> Layout:
+        symbols.append(symbol)
+        return Layout.dense(
+            Buffer(kind, symbol.size * symbol.dtype.itemsize, len(symbols) - 1), symbol.dtype, symbol.size
+        )
+
+    def weight(self, symbol: Symbol) -> Layout:
+        return self._listed("weight", self.weights, symbol)
+
+    def add(self, step: Step) -> None:
+        self._blocks[self._level].append(step._replace(nodes=self._covered))
+
+    def value(self, symbol: Symbol) -> Expression:
+        if symbol not in self._values:
+            scalar = known_value(symbol) if symbol.size == 1 else None
+            if scalar is not None:
+                self._values[symbol] = Expression("constant", symbol.dtype, (), scalar)
+            elif symbol.op == "reshape":
+                self._values[symbol] = self.value(symbol.inputs[0])
+            elif symbol.op == "view" and symbol.size > symbol.inputs[0].size:
+                self._values[symbol] = self._view(symbol)
+            else:
+                self._values[symbol] = Expression.load(self.weight(symbol))
+        return self._values[symbol]
+
+    def memory(self, symbol: Symbol) -> Layout:
+        """Where a symbol's value is, with any strides."""
+        return self.value(symbol).layout or self.dense(symbol)
+
+    def dense(self, symbol: Symbol) -> Layout:
+        """A row-major copy, made outside every loop that the symbol does not depend on."""
+        value = self.value(symbol)
+        if value.layout and value.layout.is_dense:
+            return value.layout
+        if symbol not in self._dense:
+            level, self._level = self._level, symbol.level
+            self._dense[symbol] = self.temporary(symbol.dtype, symbol.size)
+            self.store(value, self._dense[symbol])
+            self._level = level
+        return self._dense[symbol]
+
+    def spill(self, load: Expression) -> Layout:
+        copy = self.temporary(load.dtype, load.detail.size)
+        self.store(load, copy)
+        return copy
+
+    def viewed(
+        self,
+        value: Expression,
+        source: Sequence[int],
+        shape: Sequence[int],
+        axes: Axes,
+        starts: Sequence[int] = (),
+    ) -> Expression:
+        return value.relaid(lambda layout: layout.view(source, shape, starts, axes), self.spill)
+
+    def _view(self, symbol: Symbol) -> Expression:
+        [source], (starts, axes) = symbol.inputs, symbol.params
+        return self.viewed(self.value(source), source.shape, symbol.shape, axes, starts)
+
+    def conform(self, value: Expression, shape: Sequence[int]) -> tuple[Expression, tuple[int, ...]]:
+        """Divides a shape's axes until every load has one stride for each."""
+        finest = tuple(shape)
+
+        def admit(layout: Layout) -> Layout | None:
+            nonlocal finest
+            refined = refine(finest, layout.dims)
+            finest = finest if refined is None else refined
+            return None if refined is None else layout
+
+        return value.relaid(admit, self.spill), finest
+
+    def store(
+        self, value: Expression, output: Layout, place: Expression | None = None, shape: Sequence[int] = ()
+    ) -> None:
+        if value.layout == output and place is None:
+            return
+        shape = refine(shape or (output.size,), output.dims) or ()
+        if value.op == "load":
+            shape = refine(shape, value.detail.dims) or shape
+        value, shape = self.conform(value, shape)
+        if place:
+            place, shape = self.conform(place, shape)
+        turned = value.layout and not place and transpose.plan(self.machine, value.layout, output, shape)
+        self.add(turned or loops.plan(self.machine, value, output, shape, place=place))
+
+    def _offsets(self, indices: Symbol, limit: int, stride: int, before: int, after: int) -> Expression:
+        """Indices as offsets that stay inside their buffer, repeated around as `take` lays them out."""
+        wide = Expression("astype", INT64, (self.value(indices),))
+        offsets = _index("multiply", _index("minimum", _index("maximum", wide, 0), limit - 1), stride)
+        return self.viewed(
+            offsets, (indices.size,), (before, indices.size, after), ((None, 0), (0, 1), (None, 0))
+        )
+
+    def _rows(
+        self, symbol: Symbol, layout: Layout, axis: int, indices: Symbol
+    ) -> tuple[Layout, Expression] | None:
+        """A layout that repeats the first slice along an axis, and the offsets that lead to the indexed ones."""
+        before, limit, after = source = (
+            math.prod(symbol.shape[:axis]),
+            symbol.shape[axis],
+            math.prod(symbol.shape[axis + 1 :]),
+        )
+        repeated = layout.view(source, (before, indices.size, after), (), ((0, 1), (None, 0), (2, 1)))
+        along = layout.view(source, (limit,), (), ((1, 1),))
+        if repeated is None or along is None or len(along.dims) > 1:
+            return None
+        return repeated, self._offsets(indices, limit, along.dims[0][1] if along.dims else 0, before, after)
+
+    def _take(self, symbol: Symbol) -> Expression:
+        (source, indices), axis = symbol.inputs, symbol.params[0]
+        rows: Any = self._rows(source, self.memory(source), axis, indices) or self._rows(
+            source, self.dense(source), axis, indices
+        )
+        return Expression("load", symbol.dtype, (rows[1],), rows[0])
+
+    def _scatter(self, symbol: Symbol, uses: Counter[Symbol]) -> Layout:
+        target, indices, updates = symbol.inputs
+        in_place = (
+            target.op in ("carried", "update", "scatter_add")
+            and uses[target] == 1
+            and target.level == symbol.level
+        )
+        whole = self.memory(target) if in_place else self.temporary(symbol.dtype, symbol.size)
+        self.store(self.value(target), whole)
+        rows, place = self._rows(symbol, whole, 0, indices)  # type: ignore[misc]
+        value = self.value(updates)
+        if symbol.op == "scatter_add":
+            # What is added to is read through the same dims as it is written, so it is never copied first.
+            value = Expression.load(self.dense(updates)) if indices.size > 1 else value
+            value = Expression("add", symbol.dtype, (Expression("load", symbol.dtype, (place,), rows), value))
+        self.store(value, rows, place, (indices.size, rows.size // indices.size))
+        return whole
+
+    def _loop(self, symbol: Symbol) -> None:
+        number, positions = symbol.params
+        enter, again, *rest = symbol.inputs
+        count = len(positions)
+        homes = [self._carried_home(number, at, initial) for at, initial in zip(positions, rest)]
+        for initial, home in zip(rest, homes):
+            self.store(self.value(initial), home)
+        first = self.memory(enter)
+        outer, self._level = self._level, number
+        self._check(rest[2 * count :])
+        # A new value may be read from where another is about to be written.
+        buffers = {home.buffer for home in homes}
+        places = [self.memory(item) for item in (*rest[count : 2 * count], again)]
+        for at, (place, home) in enumerate(zip(places, [*homes, None])):
+            if place.buffer in buffers and place != home:
+                places[at] = self.spill(Expression.load(place))
+        for place, home in zip(places, homes):
+            self.store(Expression.load(place), home)
+        self._level = outer
+        self._blocks[outer].append(Loop(first, self._blocks.pop(number, []), places[-1]))
+
+    def _carried_home(self, loop: int, position: int, like: Symbol) -> Layout:
+        return self._carried.setdefault((loop, position), self.temporary(like.dtype, like.size))
+
+    def _check(self, conditions: Sequence[Symbol]) -> None:
+        places = [self.memory(condition) for condition in dict.fromkeys(conditions) if condition.op != "loop"]
+        self._blocks[self._level] += map(Check, places)
+
+    def _find_homes(self, order: Sequence[Symbol], fused: set[Symbol]) -> None:
+        """The pieces of a concatenation or a padded array are computed where they will be needed."""
+        for symbol in reversed(order):
+            if symbol.op == "assemble" and not symbol.fixed:
+                whole = self._home(symbol)
+                for piece, (starts, steps) in zip(symbol.inputs, symbol.params):
+                    self._homes[piece] = whole.view(
+                        symbol.shape, piece.shape, starts, tuple(enumerate(steps))
+                    )  # type: ignore[assignment]
+            elif symbol.op == "copy":
+                [source] = symbol.inputs
+                is_stored = source not in fused and not source.fixed and source.level == symbol.level
+                if is_stored and (source.op in MAPS or source.op in fusion.CORES or source.op == "assemble"):
+                    self._homes.setdefault(source, self._homes[symbol])
+
+    def _home(self, symbol: Symbol) -> Layout:
+        if symbol not in self._homes:
+            self._homes[symbol] = lowering.natural_layout(symbol, self.temporary(symbol.dtype, symbol.size))
+        return self._homes[symbol]
+
+    def _expression(self, symbol: Symbol) -> Expression:
+        if symbol.op in fusion.CORES:
+            return Expression("core", symbol.dtype)
+        if symbol.op == "take":
+            return self._take(symbol)
+        values = [
+            self.value(x)
+            if x.size == symbol.size
+            else self.viewed(self.value(x), x.shape, symbol.shape, stretched_axes(x.shape, symbol.shape))
+            for x in symbol.inputs
+        ]
+        return values[0] if symbol.op == "copy" else Expression(symbol.op, symbol.dtype, tuple(values))
+
+    def _place(self, symbol: Symbol, uses: Counter[Symbol]) -> Layout | None:
+        """Schedules a symbol that is no expression, and gives where its value is."""
+        if symbol.op in ("input", "variable"):
+            return self._listed("argument", self.arguments, symbol)
+        if symbol.op == "carried":
+            return self._carried_home(*symbol.params, symbol)
+        if symbol.op == "result":
+            return self._carried[symbol.inputs[0].params[0], symbol.params]
+        if symbol.op in ("update", "scatter_add"):
+            return self._scatter(symbol, uses)
+        if symbol.op == "to_points":
+            lowering.to_points(self, symbol, self._home(symbol))
+        return self._home(symbol) if symbol.op in ("assemble", "to_points") else None
+
+    def schedule(self, results: Sequence[Symbol], checks: Sequence[Symbol]) -> list[Any]:
+        """The steps that fill an argument for each of `results`, which are "copy" symbols."""
+        order = in_order([*checks, *results], lambda symbol: not symbol.fixed)
+        uses = Counter([source for symbol in order for source in symbol.inputs])
+        fused, cores = fusion.decide(order, checks)
+        for result in results:
+            self._homes[result] = self._listed("argument", self.arguments, result)
+        self._find_homes(order, fused)
+        for symbol in order:
+            if symbol.fixed:
+                continue
+            self._level = symbol.level
+            inherited = [name for source in symbol.inputs for name in self._nodes.get(source, ())]
+            self._covered = tuple(dict.fromkeys([*inherited, symbol.node] if symbol.node else inherited))
+            if symbol in fused or symbol.op in ("reshape", "view"):
+                self._nodes[symbol] = self._covered[-64:]
+            if symbol.op == "loop":
+                self._loop(symbol)
+            elif symbol.op in ("reshape", "view"):
+                self._values[symbol] = (
+                    self._view(symbol) if symbol.op == "view" else self.value(symbol.inputs[0])
+                )
+            elif place := self._place(symbol, uses):
+                self._values[symbol] = Expression.load(place)
+            elif symbol in fused:
+                self._values[symbol] = self._expression(symbol)
+            else:
+                core = symbol if symbol.op in fusion.CORES else cores.get(symbol)
+                value, home = self._expression(symbol), self._home(symbol)
+                if core is None:
+                    self.store(value, home)
+                else:
+                    lowering.RULES[core.op](self, core, value, home)
+                self._values[symbol] = Expression.load(home)
+        self._level = 0
+        self._check(checks)
+        return self._blocks[0]

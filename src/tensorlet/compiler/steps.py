@@ -1,0 +1,94 @@
+"""A step is one call of a kernel, and this is the convention that all kernels follow.
+
+A kernel is `void (arguments, bases, begin, end)`: it does the units of work from `begin` to `end`. An integer
+argument is one word. An address is two: the number of a base, and a byte offset from it.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+from tensorlet.compiler.codegen.builder import BOOL, I64, Builder, Type, Value
+from tensorlet.compiler.layout import Layout
+from tensorlet.compiler.target import Target
+
+KERNEL_PARAMETERS = (I64.pointer, I64.pointer, I64, I64)
+#: The bases: nothing, for absolute addresses; the arena; a flag; then the arguments of the call.
+ABSOLUTE, ARENA, DOUBTFUL, FIRST_ARGUMENT = range(4)
+#: Below this many cycles, handing work to another core costs more than it saves.
+_WORTH_SHARING = 8000
+
+
+class Call:
+    """The inside of a kernel. Arguments are read in the order in which its step lists them."""
+
+    def __init__(self, k: Builder, target: Target) -> None:
+        self.k, self.target = k, target
+        self._words, self._bases, self.begin, self.end = k.parameters
+        self._position = 0
+
+    def integer(self) -> Value:
+        self._position += 1
+        return self.k.load(self._words + (self._position - 1))
+
+    def integers(self, count: int) -> list[Value]:
+        return [self.integer() for _ in range(count)]
+
+    def address(self, kind: Type) -> Value:
+        base = self.k.load(self._bases + self.integer())
+        return self.k.cast(base + self.integer(), kind.pointer)
+
+    def doubt_unless_finite(self, value: Value, mask: Value | None = None) -> Value:
+        """Passes a value on. If it is not finite, the whole call will be repeated on the reference kernels."""
+        k = self.k
+        spoiled = (value * 0.0).differs(0.0)
+        spoiled = spoiled & mask if mask else spoiled
+        if spoiled.type.lanes > 1:
+            spoiled = k.call(f"llvm.vector.reduce.or.{spoiled.type.suffix}", BOOL, spoiled)
+        with k.when(spoiled):
+            k.store(self._bases + DOUBTFUL, 1)
+        return value
+
+
+class Kernel(Protocol):
+    """Plain, hashable data that settles a kernel's code."""
+
+    def emit(self, call: Call) -> None: ...
+
+
+class Machine(NamedTuple):
+    target: Target
+    threads: int
+
+    def tasks(self, units: int, cycles: float) -> int:
+        """How many pieces to cut a step into. Long steps get more, so that a delayed thread can be helped."""
+        if self.threads == 1 or cycles < _WORTH_SHARING:
+            return 1
+        threads = min(self.threads, max(2, int(cycles // _WORTH_SHARING)))
+        return min(units, threads * min(max(int(cycles / threads) // 60_000, 1), 8))
+
+
+class Step(NamedTuple):
+    kernel: Kernel
+    #: Integers, and layouts that stand for their first element's address. The first is what is written.
+    arguments: list[Any]
+    units: int
+    tasks: int
+    #: An estimate for one core.
+    cycles: float
+    #: For profiles.
+    label: str
+    flops: int = 0
+    nodes: tuple[str, ...] = ()
+
+
+class Check(NamedTuple):
+    """Abandons the call unless a bool holds, so that the reference kernels can raise the error."""
+
+    condition: Layout
+
+
+class Loop(NamedTuple):
+    enter: Layout
+    body: list[Any]
+    again: Layout

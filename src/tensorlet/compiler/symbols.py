@@ -1,0 +1,322 @@
+"""The compiler's primitives. A `Symbol` is an array with a known shape and dtype, and a recipe for its value.
+
+input, variable, constant, carried    leaves
+<an elementwise function>, astype     with NumPy's broadcasting; `finite` passes its input, or gives up
+reshape, view                         `view` transposes, slices, flips, broadcasts and slides windows
+pad, assemble, copy                   `assemble` fills an array from pieces
+take, update, scatter_add             places that come from data
+reduce, product, window, winograd...  the work that epilogues are fused behind
+loop, result                          a while loop, and one of its values
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.codegen.elementwise import RULES
+
+DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))  # noqa: SIM905
+BOOL, FLOAT32, INT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.int64)
+MAPS = frozenset({*RULES, "astype", "finite"})
+#: Done once by NumPy when they read only weights. Products are not: their answer is never remembered.
+_FOLDED = frozenset({*filter(lambda name: hasattr(np, name), MAPS), "reshape", "view", "pad", "assemble"}) | {
+    "take", "reduce", "winograd_filter",
+}  # fmt: skip
+_NO_LOOPS: frozenset[int] = frozenset()
+
+#: For each axis of a view, the source's axis (None to repeat) and the step along it.
+Axes = tuple[tuple[int | None, int], ...]
+
+
+class Unsupported(Exception):
+    """The compiler cannot express this, so the op runs on NumPy."""
+
+
+def _operator(name: str, reflected: bool = False) -> Any:
+    if reflected:
+        return lambda self, other: elementwise(name, other, self)
+    return lambda self, *other: elementwise(name, self, *other)
+
+
+def _no_value(self: Any, *_: Any, **__: Any) -> Any:
+    raise Unsupported("the kernel looks at a value that is known only at run time")
+
+
+class Symbol:
+    __slots__ = ("dtype", "fixed", "inputs", "loops", "node", "op", "params", "shape", "size")
+    __array_ufunc__ = None
+
+    def __init__(
+        self, op: str, inputs: Sequence[Symbol], params: Any, shape: Iterable[int], dtype: np.dtype[Any]
+    ) -> None:
+        self.op, self.inputs, self.params, self.dtype = op, tuple(inputs), params, dtype
+        self.shape = tuple(map(int, shape))
+        self.size = math.prod(self.shape)
+        #: The graph node that made it.
+        self.node: str | None = None
+        #: The loops whose values it depends on. Inner ones have higher numbers.
+        self.loops = _NO_LOOPS
+        #: Whether it follows cheaply from constants and from variables that are not being written.
+        self.fixed = op == "constant" or (op == "variable" and params[1]) or op in _FOLDED
+        largest = 4096
+        for source in self.inputs:
+            self.fixed = self.fixed and source.fixed
+            largest = max(largest, source.size)
+            if source.loops:
+                self.loops = self.loops | source.loops
+        if self.size > largest and op not in ("pad", "assemble", "winograd_filter") and self.inputs:
+            self.fixed = False
+        if op in ("carried", "loop"):
+            self.loops = frozenset({params[0]}) if op == "carried" else self.loops - {params[0]}
+
+    @property
+    def level(self) -> int:
+        """The innermost loop in which it must be computed, or 0."""
+        return max(self.loops, default=0)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def mT(self) -> Symbol:
+        return permute(self, (*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
+    __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
+    __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
+    __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __lshift__, __rlshift__ = _operator("bitwise_left_shift"), _operator("bitwise_left_shift", True)
+    __rshift__, __rrshift__ = _operator("bitwise_right_shift"), _operator("bitwise_right_shift", True)
+    __neg__, __abs__, __invert__ = _operator("negative"), _operator("abs"), _operator("bitwise_invert")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    # As with arrays, `==` is elementwise. Dictionaries and sets find a symbol by identity first.
+    __eq__, __ne__, __hash__ = _operator("equal"), _operator("not_equal"), object.__hash__
+    __bool__ = __int__ = __float__ = __index__ = __array__ = __iter__ = tolist = item = _no_value
+
+    def __matmul__(self, other: Any) -> Symbol:
+        from tensorlet.compiler.frontend.products import matmul
+
+        return matmul(self, other)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Symbol:
+        items = list(key) if isinstance(key, tuple) else [key]
+        rest = [slice(None)] * (self.ndim - sum(item is not None and item is not ... for item in items))
+        at = next((index for index, item in enumerate(items) if item is ...), len(items))
+        items[at : at + 1] = rest
+        starts: list[int] = []
+        shape: list[int] = []
+        axes: list[tuple[int | None, int]] = []
+        for item in items:
+            if item is None:
+                shape.append(1)
+                axes.append((None, 0))
+                continue
+            positions = range(self.shape[len(starts)])
+            if isinstance(item, slice):
+                positions = positions[item]
+                shape.append(len(positions))
+                axes.append((len(starts), positions.step))
+            elif np.ndim(item):
+                raise Unsupported("indexing with an array")
+            starts.append(positions.start if isinstance(item, slice) else positions[item])
+        return view(self, shape, starts, axes)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype}{list(self.shape)}>"
+
+
+def in_order(roots: Iterable[Symbol], enters: Callable[[Symbol], bool] = lambda _: True) -> list[Symbol]:
+    """Each symbol after its inputs. The inputs of one that `enters` refuses are not visited."""
+    order: list[Symbol] = []
+    seen: set[Symbol] = set()
+    stack = [(symbol, False) for symbol in reversed(list(roots))]
+    while stack:
+        symbol, leaving = stack.pop()
+        if leaving:
+            order.append(symbol)
+        elif symbol not in seen:
+            seen.add(symbol)
+            stack.append((symbol, True))
+            if enters(symbol):
+                stack.extend([(source, False) for source in reversed(symbol.inputs)])
+    return order
+
+
+def constant(value: Any, dtype: Any = None) -> Symbol:
+    array = np.asarray(value, dtype)
+    return Symbol("constant", (), array, array.shape, array.dtype)
+
+
+def lift(value: Any) -> Symbol:
+    return value if isinstance(value, Symbol) else constant(value)
+
+
+def make(op: str, inputs: Sequence[Symbol], params: Any, shape: Sequence[int], dtype: Any) -> Symbol:
+    """A symbol, unless it has no elements: no kernel ever sees an empty array."""
+    if any(item.dtype not in DTYPES for item in inputs):
+        raise Unsupported(f"the dtype {next(item.dtype for item in inputs if item.dtype not in DTYPES)}")
+    return (
+        Symbol(op, inputs, params, shape, np.dtype(dtype)) if all(shape) else constant(np.empty(shape, dtype))
+    )
+
+
+def full(shape: Sequence[int], value: Any, dtype: Any) -> Symbol:
+    return broadcast(astype(value, dtype) if isinstance(value, Symbol) else constant(value, dtype), shape)
+
+
+def reshape(x: Any, shape: Any) -> Symbol:
+    x = lift(x)
+    sizes = [operator.index(size) for size in ((shape,) if np.ndim(shape) == 0 else shape)]
+    if -1 in sizes and math.prod(sizes):
+        sizes[sizes.index(-1)] = x.size // -math.prod(sizes)
+    if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
+        raise ValueError(f"cannot reshape {x.shape} to {shape}")
+    if x.op == "constant" and x.size <= 4096:
+        return constant(x.params.reshape(sizes))
+    x = x.inputs[0] if x.op == "reshape" else x
+    return x if tuple(sizes) == x.shape else make("reshape", (x,), (), sizes, x.dtype)
+
+
+def view(
+    x: Symbol, shape: Sequence[int], starts: Sequence[int], axes: Sequence[tuple[int | None, int]]
+) -> Symbol:
+    """Element `i` is the source's at `starts`, moved `i[n] * step` along the axis that `axes[n]` names."""
+    if x.op == "view":
+        inner_starts, inner_axes = list(x.params[0]), x.params[1]
+        for start, (axis, step) in zip(starts, inner_axes):
+            if axis is not None:
+                inner_starts[axis] += start * step
+        axes = [(None, 0) if a is None else (inner_axes[a][0], inner_axes[a][1] * step) for a, step in axes]
+        x, starts = x.inputs[0], inner_starts
+    moving = [(*item, size) for item, size in zip(axes, shape) if size != 1]
+    if moving == [(axis, 1, size) for axis, size in enumerate(x.shape) if size != 1]:
+        return reshape(x, shape)
+    return make("view", (x,), (tuple(map(int, starts)), tuple(axes)), shape, x.dtype)
+
+
+def permute(x: Any, order: Sequence[int]) -> Symbol:
+    x = lift(x)
+    order = np.lib.array_utils.normalize_axis_tuple(tuple(order), x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError("axes don't match array")
+    return view(x, [x.shape[axis] for axis in order], [0] * x.ndim, [(axis, 1) for axis in order])
+
+
+def stretched_axes(source: Sequence[int], shape: Sequence[int]) -> Axes:
+    added = len(shape) - len(source)
+    return ((None, 0),) * added + tuple(
+        (None, 0) if size == 1 else (axis, 1) for axis, size in enumerate(source)
+    )
+
+
+def broadcast(x: Any, shape: Sequence[int]) -> Symbol:
+    x, shape = lift(x), tuple(map(operator.index, shape))
+    if np.broadcast_shapes(x.shape, shape) != shape:
+        raise ValueError(f"cannot broadcast {x.shape} to {shape}")
+    return view(x, shape, [0] * x.ndim, stretched_axes(x.shape, shape))
+
+
+def astype(x: Any, dtype: Any, copy: bool = True) -> Symbol:
+    x, dtype = lift(x), np.dtype(dtype)
+    if x.dtype == dtype:
+        return x
+    if dtype not in DTYPES or (x.dtype.kind == "f" and dtype == np.uint64):
+        raise Unsupported(f"a cast from {x.dtype} to {dtype}")
+    if x.op == "constant" and x.size == 1:
+        return constant(x.params.astype(dtype))
+    return _map("astype", [x], dtype)
+
+
+def permutation_of(x: Symbol) -> list[int] | None:
+    """The order of axes, if the symbol only transposes."""
+    if x.op != "view" or x.size != x.inputs[0].size or any(step != 1 for _, step in x.params[1]):
+        return None
+    order = [axis for axis, _ in x.params[1]]
+    return order if None not in order and sorted(order) == list(range(x.inputs[0].ndim)) else None
+
+
+def _map(op: str, operands: list[Symbol], dtype: np.dtype[Any]) -> Symbol:
+    shape = operands[0].shape
+    if any(item.shape != shape for item in operands):
+        shape = np.broadcast_shapes(*(item.shape for item in operands))
+    orders = [permutation_of(item) for item in operands if item.shape == shape and not item.fixed]
+    if orders and (order := orders[0]) and all(other == order for other in orders):
+        # A transpose sinks below elementwise work, to meet its inverse and to leave epilogues whole.
+        back = np.argsort(order).tolist()
+        inner = [
+            permute(reshape(item, (1,) * (len(shape) - item.ndim) + item.shape), back) for item in operands
+        ]
+        return permute(make(op, inner, (), [shape[axis] for axis in back], dtype), order)
+    return make(op, operands, (), shape, dtype)
+
+
+def _power(x: Symbol, exponent: Symbol) -> Symbol | None:
+    if exponent.op != "constant" or exponent.size != 1 or exponent.ndim > x.ndim:
+        return None
+    number = exponent.params.item()
+    if number == 0.5:
+        return elementwise("sqrt", x)
+    return math.prod([x] * (int(number) - 1), start=x) if number in (1, 2, 3, 4) else None  # type: ignore[return-value]
+
+
+def elementwise(name: str, *operands: Any) -> Symbol:
+    """Python numbers take the dtype of the arrays beside them, as in NumPy."""
+    conditions = [astype(operands[0], BOOL)] if name == "where" else []
+    operands = operands[len(conditions) :]
+    dtype = np.result_type(*(getattr(item, "dtype", item) for item in operands))
+    rule = RULES[name]
+    try:
+        symbols = [
+            astype(item, dtype) if hasattr(item, "dtype") else constant(item, dtype) for item in operands
+        ]
+    except OverflowError as error:
+        raise Unsupported(str(error)) from None
+    if name == "pow" and (product := _power(*symbols)) is not None:
+        return product
+    if dtype not in DTYPES or dtype.kind not in rule.kinds:
+        raise Unsupported(f"{name} on {dtype}")
+    return _map(name, conditions + symbols, BOOL if rule.gives_bool else dtype)
+
+
+def pad(x: Any, widths: Sequence[Sequence[int]], value: Any = 0) -> Symbol:
+    x, widths = lift(x), tuple((int(before), int(after)) for before, after in widths)
+    shape = [before + size + after for size, (before, after) in zip(x.shape, widths, strict=True)]
+    if not x.size:
+        return full(shape, value, x.dtype)
+    return (
+        make("pad", (x, full((), value, x.dtype)), widths, shape, x.dtype) if tuple(shape) != x.shape else x
+    )
+
+
+def assemble(shape: Sequence[int], pieces: Sequence[tuple[Symbol, Sequence[int], Sequence[int]]]) -> Symbol:
+    """An array from (piece, starts, steps), which between them give every element once."""
+    dtype = pieces[0][0].dtype
+    pieces = [piece for piece in pieces if piece[0].size]
+    if len(pieces) == 1:
+        return pieces[0][0]
+    places = tuple((tuple(starts), tuple(steps)) for _, starts, steps in pieces)
+    return make("assemble", [piece for piece, _, _ in pieces], places, shape, dtype)
+
+
+def take(x: Symbol, indices: Symbol, axis: int, sequential: bool = False) -> Symbol:
+    """An index out of range reads some element, never other memory. `sequential`: a loop takes each in turn."""
+    if not x.shape[axis] and indices.size:
+        raise ValueError("cannot take from an empty axis")
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    return make("take", (x, indices), (axis, sequential), shape, x.dtype)

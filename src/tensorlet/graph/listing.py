@@ -1,0 +1,149 @@
+"""A function as straight-line code, which is what plans are made from, and the passes over that form."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tensorlet.core import errors, facts, shapes
+from tensorlet.core.binding import Bound
+from tensorlet.core.facts import Fact
+from tensorlet.graph.function import Function
+from tensorlet.graph.ir import Node
+
+_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+_PASSING = frozenset(
+    {"Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient", "PlaceholderWithDefault", "NoOp"}
+)
+#: Calls that call each other twice over would otherwise make a small file into an endless listing.
+MOST_INLINED = 2_000_000
+#: Constant folding leaves larger results to be computed.
+MOST_FOLDED_ELEMENTS = 1 << 16
+
+
+class Instruction(NamedTuple):
+    node: Node
+    bound: Bound
+    #: Slots. Each is written once.
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+class Listing(NamedTuple):
+    #: In an order that respects every data and control edge.
+    instructions: list[Instruction]
+    inputs: list[int]
+    outputs: list[int]
+    constants: dict[int, Any]
+
+
+class _Activation(NamedTuple):
+    function: Function
+    remaining: Iterator[Node]
+    slots: dict[int, int]
+    call: Node | None
+
+
+def _activate(function: Function, arguments: Sequence[int], call: Node | None) -> _Activation:
+    if call and (function.input_dtypes, function.output_dtypes) != (
+        call.bound.input_dtypes,
+        call.bound.output_dtypes,
+    ):
+        raise errors.InvalidArgumentError(
+            f"Node '{call.name}' does not fit the arguments of {function.name}."
+        )
+    return _Activation(function, iter(function.nodes), dict(zip(map(id, function.inputs), arguments)), call)
+
+
+def inline(function: Function) -> Listing:
+    """Puts each called function in place of its call, unless it is recursive. Identities and constants go."""
+    fresh = itertools.count()
+    listing = Listing([], [next(fresh) for _ in function.inputs], [], {})
+    stack, active, visited = [_activate(function, listing.inputs, None)], {function}, 0
+    while stack:
+        current, remaining, slots, call = stack[-1]
+        for node in remaining:
+            bound, inputs, visited = node.bound, [slots[id(source)] for source in node.inputs], visited + 1
+            callee = bound.attrs["f"] if node.type in _CALLS else None
+            if isinstance(callee, Function) and callee not in active:
+                if visited > MOST_INLINED:
+                    raise errors.ResourceExhaustedError(
+                        f"{function.name} expands to over {MOST_INLINED} nodes."
+                    )
+                stack.append(_activate(callee, inputs, node))
+                active.add(callee)
+                break
+            outputs = inputs if node.type in _PASSING else [next(fresh) for _ in node.outputs]
+            slots.update(zip(map(id, node.outputs), outputs))
+            if node.type == "Const" and bound.attrs["value"].dtype is bound.attrs["dtype"]:
+                listing.constants[outputs[0]] = bound.attrs["value"]._array
+            elif node.type not in _PASSING:
+                listing.instructions.append(Instruction(node, bound, tuple(inputs), tuple(outputs)))
+        else:
+            active.remove(stack.pop().function)
+            results = [slots[id(output)] for output in current.outputs]
+            if call is None:
+                listing.outputs.extend(results)
+            else:
+                stack[-1].slots.update(zip(map(id, call.outputs), results))
+    return listing
+
+
+def prune(listing: Listing) -> Listing:
+    """Keeps what the outputs need, and whatever has an effect."""
+    needed, kept = set(listing.outputs), []
+    for instruction in reversed(listing.instructions):
+        if instruction.bound.state == "writes" or not needed.isdisjoint(instruction.outputs):
+            kept.append(instruction)
+            needed.update(instruction.inputs)
+    constants = {slot: array for slot, array in listing.constants.items() if slot in needed}
+    return listing._replace(instructions=kept[::-1], constants=constants)
+
+
+def _folded(bound: Bound, arrays: Sequence[Any]) -> list[Any] | None:
+    if (
+        bound.state
+        or bound.functions
+        or bound.op.wants_site
+        or any(not d.is_numpy_compatible for d in bound.input_dtypes)
+    ):
+        return None
+    try:
+        found = facts.infer(
+            bound, [Fact(dtype, value=array) for dtype, array in zip(bound.input_dtypes, arrays)]
+        )
+        sizes = [shapes.count(fact.shape) for fact in found] + [array.size for array in arrays]
+        if all(size is not None and size <= MOST_FOLDED_ELEMENTS for size in sizes):
+            return bound.run(arrays)
+    except (errors.OpError, ValueError, IndexError):
+        pass  # It fails when it runs, under its node's name.
+    return None
+
+
+def fold_constants(listing: Listing) -> Listing:
+    constants, kept = dict(listing.constants), []
+    for instruction in listing.instructions:
+        known = all(slot in constants for slot in instruction.inputs)
+        results = (
+            _folded(instruction.bound, [constants[slot] for slot in instruction.inputs]) if known else None
+        )
+        if results is None:
+            kept.append(instruction)
+        else:
+            constants.update(zip(instruction.outputs, results))
+    return prune(listing._replace(instructions=kept, constants=constants))
+
+
+def with_known_inputs(listing: Listing, arrays: Sequence[Any]) -> Listing:
+    """Makes constants of the last inputs."""
+    count = len(listing.inputs) - len(arrays)
+    return listing._replace(
+        inputs=listing.inputs[:count], constants=listing.constants | dict(zip(listing.inputs[count:], arrays))
+    )
+
+
+def listing_of(function: Function) -> Listing:
+    if "listing" not in function.cache:
+        function.cache["listing"] = prune(inline(function))
+    return function.cache["listing"]

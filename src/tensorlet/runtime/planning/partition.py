@@ -1,0 +1,141 @@
+"""Divides a listing into regions that can be compiled, and the instructions between them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from tensorlet.core import dtypes
+from tensorlet.core.binding import Bound
+from tensorlet.graph.function import Function
+from tensorlet.graph.listing import Instruction, Listing, listing_of
+
+_SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+_CONTROL_FLOW = frozenset({"While", "StatelessWhile", "If", "StatelessIf"})
+_LIST_OPS = frozenset(
+    "TensorList" + name
+    for name in "Reserve FromTensor GetItem SetItem Stack Gather ScatterIntoExistingList Length".split()  # noqa: SIM905
+)
+_COMPILED = frozenset(d for d in dtypes.ALL if d.kind in ("int", "uint", "bool", "resource")) | {
+    dtypes.float32,
+    dtypes.float64,
+}
+#: Parts of the names of the ops that make a region worth compiling, however few its instructions.
+_HEAVY = ("MatMul", "Conv", "Pool", "Einsum", "While", "LSTM", "GRU")
+
+Refused = Callable[[Instruction], bool]
+
+
+def is_heavy(instructions: Sequence[Instruction]) -> bool:
+    return any(part in name for name in {item.bound.op.name for item in instructions} for part in _HEAVY)
+
+
+def touches_lists(bound: Bound) -> bool:
+    return dtypes.variant in bound.input_dtypes or dtypes.variant in bound.output_dtypes
+
+
+def _is_compiled(function: object) -> bool:
+    if not isinstance(function, Function):
+        return False
+    if "compiles" not in function.cache:
+        # What a recursive call sees.
+        function.cache["compiles"] = False
+        function.cache["compiles"] = all(_classify(listing_of(function), lambda _: False)[0])
+    return function.cache["compiles"]
+
+
+def _classify(listing: Listing, refused: Refused) -> tuple[list[bool], set[int]]:
+    """Whether each instruction can be traced, and the slots that follow from shapes and constants alone."""
+    early = {
+        slot
+        for slot, array in listing.constants.items()
+        if not array.dtype.hasobject or array.size != 1 or isinstance(array.item(), bytes)
+    }
+    traceable = []
+    for instruction in listing.instructions:
+        bound, op = instruction.bound, instruction.bound.op
+        foldable = not (bound.state or bound.functions or op.wants_site or touches_lists(bound))
+        foldable = foldable and all(slot in early for slot in instruction.inputs)
+        if op.name in _CONTROL_FLOW:
+            able = all(map(_is_compiled, bound.functions))
+        elif op.name in _LIST_OPS:
+            able = bound.attrs.get("element_dtype", dtypes.int32) in _COMPILED
+        else:
+            data = [dtype for slot, dtype in zip(instruction.inputs, bound.input_dtypes) if slot not in early]
+            able = foldable or (
+                op.portable and not op.wants_site and _COMPILED.issuperset((*data, *bound.output_dtypes))
+            )
+        able = able and not refused(instruction)
+        traceable.append(able)
+        if able and (foldable or op.name in _SHAPE_OPS):
+            early.update(instruction.outputs)
+    return traceable, early
+
+
+def _predecessors(listing: Listing) -> list[list[int]]:
+    """Stateful instructions keep their order, though reads may pass each other."""
+    makers: dict[int, int] = {}
+    found, last_write, reads = [], list[int](), list[int]()
+    for index, instruction in enumerate(listing.instructions):
+        before = [makers[slot] for slot in instruction.inputs if slot in makers]
+        if instruction.bound.state == "writes":
+            before, last_write, reads = before + last_write + reads, [index], []
+        elif instruction.bound.state:
+            before += last_write
+            reads.append(index)
+        found.append(before)
+        makers.update(dict.fromkeys(instruction.outputs, index))
+    return found
+
+
+def _levels(listing: Listing, traceable: list[bool], early: set[int]) -> list[int]:
+    """Odd levels are regions and even ones run on the host. Each instruction goes as early as it can."""
+    instructions, predecessors = listing.instructions, _predecessors(listing)
+    levels: list[int] = []
+    ready: dict[int, int] = {}
+    weights = set(listing.constants)
+    for instruction, able, before in zip(instructions, traceable, predecessors):
+        bound = instruction.bound
+        level = max((levels[index] for index in before), default=0)
+        if able:
+            # A size that comes from data must be in hand before the region that it shapes.
+            steering = [
+                s for s, a in zip(instruction.inputs, bound.input_arguments) if a.name in bound.op.static
+            ]
+            level = max(
+                [level, *(ready[slot] + 1 for slot in steering if slot in ready and slot not in early)]
+            )
+        levels.append(level + (level % 2 != able))
+        ready.update(dict.fromkeys(instruction.outputs, levels[-1]))
+        is_read = bound.op.name == "ReadVariableOp"
+        if able and bound.state != "writes" and (is_read or weights.issuperset(instruction.inputs)):
+            weights.update(instruction.outputs)
+
+    # Weights and new lists belong with their first user, where they can be packed or kept in one buffer.
+    latest = [max(levels, default=0)] * len(levels)
+    for index in reversed(range(len(levels))):
+        outputs, bound = instructions[index].outputs, instructions[index].bound
+        follows = bool(outputs) and (
+            weights.issuperset(outputs)
+            or early.issuperset(outputs)
+            or (touches_lists(bound) and not bound.functions)
+        )
+        if (
+            traceable[index]
+            and follows
+            and bound.op.name not in _SHAPE_OPS
+            and dtypes.variant not in bound.input_dtypes[:1]
+        ):
+            levels[index] = latest[index]
+        for before in predecessors[index]:
+            latest[before] = min(latest[before], levels[index])
+    return levels
+
+
+def partition(listing: Listing, refused: Refused) -> list[tuple[bool, list[Instruction]]]:
+    """Groups in the order in which they run, each with whether it is a region."""
+    levels = _levels(listing, *_classify(listing, refused))
+    groups: dict[int, list[Instruction]] = defaultdict(list)
+    for instruction, level in zip(listing.instructions, levels):
+        groups[level].append(instruction)
+    return [(level % 2 == 1, groups[level]) for level in sorted(groups)]

@@ -1,0 +1,25 @@
+"""The process's settings for plans."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Settings:
+    #: Whether to compile. Without it every op runs on its NumPy kernel.
+    jit = True
+    #: 0 means as many as the affinity mask and the cgroup allow.
+    threads = 0
+    #: The names of passes that are switched off.
+    switched_off: frozenset[str] = frozenset()
+    #: Compiles even what is too small to gain from it, so that tests reach the compiled kernels.
+    always_compile = False
+    #: Changes with every setting. Plans are looked up under it.
+    epoch = 0
+
+    def change(self, **values: Any) -> None:
+        if any(getattr(self, name) != value for name, value in values.items()):
+            vars(self).update(values, epoch=self.epoch + 1)
+
+
+settings = Settings()
