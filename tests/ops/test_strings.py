@@ -14,7 +14,7 @@ BROKEN = texts("aé€😀", b"a\xff\xe2\x82b\x01", "", b"\xed\xa0\x80\xf0\x9f",
 NOISE = np.random.default_rng(0).bytes(4096)
 #: One string of each size takes the one-by-one path, and many take the vector path.
 EVERY_SIZE = texts(*(NOISE[size : 2 * size] for size in (*range(70), 127, 128, 129, 200, 700)))
-MANY = texts(*(NOISE[shift : shift + size] for size in range(200) for shift in range(13)))
+MANY = texts(*(NOISE[shift : shift + size] for size in range(200) for shift in range(17)))
 EMPTY = texts()
 i32, i64 = np.int32, np.int64
 

@@ -81,10 +81,12 @@ def ranges(starts: Any, lengths: Array) -> Array:
 
 def left_aligned(lengths: Array) -> tuple[Array, Array]:
     """The indices and shape of the sparse matrix whose rows start with this many values each."""
-    columns = ranges(0, lengths)
-    indices = np.empty((len(columns), 2), np.int64)
-    indices[:, 0], indices[:, 1] = row_ids(lengths), columns
-    return indices, np.array([len(lengths), lengths.max(initial=0)])
+    rows, longest = row_ids(lengths), np.maximum.reduce(lengths, initial=0)
+    indices = np.zeros((len(rows), 2), np.int64)
+    indices[:, 0] = rows
+    if longest > 1:
+        indices[:, 1] = ranges(0, lengths)
+    return indices, np.array([len(lengths), longest])
 
 
 def row_lengths(splits: Array, count: int, name: str = "The row splits") -> Array:

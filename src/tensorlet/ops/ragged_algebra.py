@@ -246,7 +246,7 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
 
     if len(places) == 1:
         return map_flat(apply, model)
-    shaped = [tensors[place] for place in places]
+    shaped: list[Any] = [tensors[place] for place in places]
     if any(tensor.shape.rank is None for tensor in shaped):
         raise ValueError("Broadcasting with a RaggedTensor needs operands of known rank.")
     rank, dtype = max(tensor.shape.rank for tensor in shaped), model.row_splits.dtype

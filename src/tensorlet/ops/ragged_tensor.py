@@ -365,7 +365,8 @@ class RaggedTensor(CompositeTensor):
     __and__, __rand__ = _binary(operator.and_)
     __or__, __ror__ = _binary(operator.or_)
     __xor__, __rxor__ = _binary(operator.xor)
-    __lt__, __le__, __gt__, __ge__ = map(_elementwise, (operator.lt, operator.le, operator.gt, operator.ge))
+    __lt__, __gt__ = _binary(operator.lt)
+    __le__, __ge__ = _binary(operator.le)
     __neg__, __abs__, __invert__ = map(_elementwise, (operator.neg, operator.abs, operator.invert))
 
     def __eq__(self, other: Any) -> Any:
@@ -401,7 +402,8 @@ class RaggedTensorValue:
             raise TypeError("row_splits must be a NumPy vector of int32 or int64.")
         if not isinstance(values, np.ndarray | RaggedTensorValue):
             raise TypeError("values must be a NumPy array or a RaggedTensorValue.")
-        self.values, self.row_splits, self.dtype = values, row_splits, values.dtype
+        self.values, self.row_splits = values, row_splits
+        self.dtype: Any = values.dtype
         self.flat_values: Any = getattr(values, "flat_values", values)
         self.nested_row_splits: tuple[Any, ...] = (row_splits, *getattr(values, "nested_row_splits", ()))
         self.ragged_rank = len(self.nested_row_splits)

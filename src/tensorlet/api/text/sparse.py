@@ -74,9 +74,8 @@ def eye(
 def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
     """The same tensor with its indices in row-major order."""
     sparse = as_sparse(sp_input)
-    return _shaped(
-        SparseTensor(*raw.SparseReorder(*parts(sparse), name=name), sparse.dense_shape), sparse.shape
-    )
+    indices, values = raw.SparseReorder(*parts(sparse), name=name)
+    return _shaped(SparseTensor(indices, values, sparse.dense_shape), sparse.shape)
 
 
 def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
@@ -125,7 +124,7 @@ def concat(
     result = SparseTensor(*raw.SparseConcat(indices, values, sizes, concat_dim=axis, name=name))
     known = [as_sparse(each).shape.plain for each in sp_inputs]
     if all(map(shapes.is_known, known)):
-        columns: list[Any] = list(zip(*known))  # type: ignore[arg-type]
+        columns: list[Any] = list(zip(*known))
         result.set_shape(
             [(sum if at == axis % len(columns) else max)(each) for at, each in enumerate(columns)]
         )
@@ -240,12 +239,14 @@ def add(a: Any, b: Any, threshold: Any = 0) -> Any:
 
 def maximum(sp_a: Any, sp_b: Any, name: str | None = None) -> SparseTensor:
     """The larger of each pair of elements, where a missing one is zero."""
-    return SparseTensor(*raw.SparseSparseMaximum(*parts(sp_a), *parts(sp_b), name=name), sp_a.dense_shape)
+    indices, values = raw.SparseSparseMaximum(*parts(sp_a), *parts(sp_b), name=name)
+    return SparseTensor(indices, values, sp_a.dense_shape)
 
 
 def minimum(sp_a: Any, sp_b: Any, name: str | None = None) -> SparseTensor:
     """The smaller of each pair of elements, where a missing one is zero."""
-    return SparseTensor(*raw.SparseSparseMinimum(*parts(sp_a), *parts(sp_b), name=name), sp_a.dense_shape)
+    indices, values = raw.SparseSparseMinimum(*parts(sp_a), *parts(sp_b), name=name)
+    return SparseTensor(indices, values, sp_a.dense_shape)
 
 
 def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:

@@ -128,15 +128,6 @@ class Column(NamedTuple):
         result[np.arange(longest) < lengths[:, None]] = self.values
         return result.reshape(len(lengths), longest // stride, *inner)
 
-    def sparse(self, is_batch: bool) -> tuple[Array, Array, Array]:
-        lengths = self.lengths
-        if max(lengths, default=0) == 1:
-            indices, shape = np.zeros((len(self.values), 2), np.int64), np.array([len(lengths), 1])
-            indices[:, 0] = np.array(lengths).nonzero()[0]
-        else:
-            indices, shape = host.left_aligned(np.array(lengths, np.int64))
-        return (indices, self.values, shape) if is_batch else (indices[:, 1:], self.values, shape[1:])
-
 
 def by_part(results: Sequence[Sequence[Any]], count: int) -> list[list[Any]]:
     """From the parts of each feature to a list of features for each part."""
@@ -155,12 +146,24 @@ class Features:
 
     def sparse(self, keys: Any, types: Sequence[DType]) -> list[list[Array]]:
         check_counts("sparse features", keys := names_of(keys), types)
-        return by_part([column.sparse(self._batch != ()) for column in self._columns(keys, types)], 3)
+        # Most features of a batch have the same lengths, such as all ones.
+        columns = self._columns(keys, types)
+        lengths = [tuple(column.lengths) for column in columns]
+        layouts = {each: self._layout(each) for each in set(lengths)}
+        indices, sizes = by_part([layouts[each] for each in lengths], 2)
+        return [indices, [column.values for column in columns], sizes]
+
+    def _layout(self, lengths: tuple[int, ...]) -> tuple[Array, Array]:
+        indices, shape = host.left_aligned(np.array(lengths, np.int64))
+        return (indices, shape) if self._batch else (indices[:, 1:], shape[1:])
 
     def dense(self, keys: Any, defaults: list[Array], sizes: Sequence[shapes.Shape]) -> list[Array]:
         check_counts("dense features", keys := names_of(keys), defaults, sizes)
         columns = self._columns(keys, [dtypes.BY_NUMPY[default.dtype] for default in defaults])
-        return [column.dense(*settings, self._batch) for column, *settings in zip(columns, sizes, defaults)]
+        return [
+            column.dense(shape, default, self._batch)
+            for column, shape, default in zip(columns, sizes, defaults)
+        ]
 
     def ragged(self, keys: Any, types: Sequence[DType]) -> list[list[Array]]:
         check_counts("ragged features", keys := names_of(keys), types)

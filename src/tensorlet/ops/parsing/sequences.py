@@ -44,7 +44,7 @@ class _Steps:
     def _one_sparse(self, key: str, dtype: DType) -> tuple[Array, Array, Array]:
         column, counts = self._column(key, dtype)
         steps, outer = host.left_aligned(counts)
-        places, values, inner = column.sparse(is_batch=True)
+        values, (places, inner) = column.values, host.left_aligned(np.array(column.lengths, np.int64))
         indices, shape = np.column_stack([steps[places[:, 0]], places[:, 1]]), np.append(outer, inner[1])
         return (indices, values, shape) if self._batch else (indices[:, 1:], values, shape[1:])
 

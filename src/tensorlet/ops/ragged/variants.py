@@ -87,7 +87,7 @@ def _decoded(encoded: Any, dtype: DType) -> list[RaggedVariant]:
 def to_variant_gradient(encoded: Any, splits: Array, shape: Array, *, Tvalues: DType) -> Array:
     grad = np.zeros(shape.tolist(), Tvalues.numpy)
     is_batch = isinstance(encoded, np.ndarray)
-    places = [slice(*bounds) for bounds in pairwise(splits.tolist())] if is_batch else [...]
+    places: Any = [slice(*bounds) for bounds in pairwise(splits.tolist())] if is_batch else [...]
     for part, place in zip(host.items(encoded) if is_batch else [encoded], places, strict=True):
         # A row that no gradient reached holds nothing.
         if part is not None:

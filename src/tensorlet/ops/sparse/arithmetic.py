@@ -49,7 +49,7 @@ def _aligned(first: Components, second: Components) -> tuple[Array, Array, Array
     shape=lambda indices, values, shape, *_: [*output_shapes(indices, shape)[:2], shape],
 )
 def add(*inputs: Array) -> Components:
-    indices, left, right, counts = _aligned(inputs[:3], inputs[3:6])  # type: ignore[arg-type]
+    indices, left, right, counts = _aligned(inputs[:3], inputs[3:6])
     sums = left + right
     kept = (counts == 1) | ~(np.abs(sums) < scalar(inputs[6], "thresh"))
     return indices[kept], sums[kept], inputs[2]
@@ -74,7 +74,7 @@ def add_grad(grad: Array, first: Array, second: Array, sums: Array) -> list[Arra
 
 def _extremum(name: str, choose: np.ufunc) -> None:
     def kernel(*inputs: Array) -> tuple[Array, Array]:
-        indices, left, right, _ = _aligned(inputs[:3], inputs[3:])  # type: ignore[arg-type]
+        indices, left, right, _ = _aligned(inputs[:3], inputs[3:])
         return indices, choose(left, right)
 
     OpDef(

@@ -15,7 +15,7 @@ from tensorlet.ops import host_arrays as host
 from tensorlet.ops.sparse.indices import Components, check_ordered, check_sparse, flat_positions, group
 
 _TYPES = "validate_indices: bool = True, T: ints|string|uint16|uint8"
-_OPERATIONS = {
+_OPERATIONS: dict[str, Any] = {
     "a-b": lambda first, second: first & ~second,
     "b-a": lambda first, second: second & ~first,
     "intersection": np.logical_and,

@@ -83,9 +83,8 @@ def reshape(indices: Array, shape: Array, new_shape: Array) -> tuple[Array, Arra
         raise InvalidArgumentError(
             "Need indices [N, rank], an input shape [rank] and a vector for the new shape"
         )
-    old = shape.tolist()
-    new = resolve_sizes(new_shape.tolist(), math.prod(old))
-    if new == old:
+    old, new = shape.tolist(), new_shape.tolist()
+    if new == old or (new := resolve_sizes(new, math.prod(old))) == old:
         return indices, shape
     positions = flat_positions(indices, old)
     moved = np.empty((len(indices), len(new)), np.int64)

@@ -20,7 +20,7 @@ MASK = 2**64 - 1
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _MURMUR = 0xC6A4A7935BD1E995
 #: Fewer strings than this are quicker one by one.
-_FEW = 12
+_FEW = 16
 _PADDING = bytes(8)
 _unpack = struct.Struct("<Q").unpack_from
 
@@ -147,7 +147,7 @@ def _hash_one(function: Callable[..., Any], text: bytes) -> int:
 
 
 def _hash_all(function: Callable[..., Any], kinds_of: Callable[[Array], Array], texts: list[bytes]) -> Array:
-    if len(texts) < 2 * _FEW:
+    if len(texts) < 3 * _FEW:
         return np.array([_hash_one(function, text) for text in texts], np.uint64)
     sizes = lengths_of(texts)
     joined = b"".join(texts) + _PADDING

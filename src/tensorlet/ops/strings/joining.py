@@ -133,7 +133,7 @@ def split_on_bytes(texts: Array, delimiter: Array, *, skip_empty: bool) -> tuple
     if len(delimiters) > 1:
         table = bytes.maketrans(delimiters, first * len(delimiters))
         lines = [line.translate(table) for line in lines]
-    rows = [line.split(first) if line else [] for line in lines]
+    rows: list[Any] = [line.split(first) if line else [] for line in lines]
     return _tokens([list(filter(None, row)) for row in rows] if skip_empty else rows)
 
 

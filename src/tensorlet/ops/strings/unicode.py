@@ -26,7 +26,7 @@ _OUTPUT = "output_encoding: 'UTF-8'|'UTF-16-BE'|'UTF-32-BE'"
 #: Decoding gives no surrogates, so this one plus n stands for n bytes that were not valid.
 _INVALID = 0xDC00
 _MARKING = "tensorlet.mark"
-codecs.register_error(_MARKING, lambda error: (chr(_INVALID + error.end - error.start), error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARKING, lambda error: (chr(_INVALID + error.end - error.start), error.end))
 
 
 def _codec(encoding: str) -> str:
@@ -47,6 +47,7 @@ def _text_of(data: bytes, codec: str) -> str:
 
 def _widths(points: Array, codec: str) -> Array:
     """How many bytes each code point came from."""
+    widths: Array
     if codec == "utf-8":
         widths = np.searchsorted([0, 0x80, 0x800, 0x10000], points, "right")
     else:
