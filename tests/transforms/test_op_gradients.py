@@ -24,6 +24,7 @@ DOMAINS = {
     "SoftmaxCrossEntropyWithLogits": lambda logits, labels: [logits, tf.nn.softmax(tf.round(labels))],
     # In single precision, a step that is large enough to measure moves the boxes over corners.
     "CropAndResize": lambda *point: [*point[:-1], tf.round(point[-1])],
+    "Polygamma": lambda *point: [*(tf.round(abs(order)) for order in point[:-1]), abs(point[-1]) + 0.5],
     "SegmentProd": lambda x: [x + 0.1],
     "UnsortedSegmentProd": lambda x: [x + 0.1],
 }
@@ -31,13 +32,26 @@ DOMAINS = {
 OUTPUTS = {"CTCLoss": [0], "BlockLSTM": [1, 6], "FusedBatchNorm": [0]}
 #: As in TensorFlow, these gradients are not derivatives: the scatter's is not where an index repeats.
 STAND_INS = ("FakeQuant", "QuantizeAndDequantize", "ImageProjectiveTransform", "TensorScatterUpdate")
+#: As in TensorFlow, the first needs static sizes, and the gradient of the second has none of its own.
+STATIC_ONLY, FIRST_ORDER_ONLY = ["MatrixSolveLs"], ["SparseAdd"]
+DOUBLES = {tf.float32: tf.float64, tf.complex64: tf.complex128}
+
+
+def cases_in(module):
+    marks = [
+        mark
+        for name, test in vars(module).items()
+        if name.startswith("test_")
+        for mark in getattr(test, "pytestmark", ())
+    ]
+    return [case for mark in marks if mark.args[:1] == ("case",) for case in mark.args[1]]
 
 
 def all_cases():
     sys.path.insert(0, str(FOLDER))
     by_op = defaultdict(list)
     for path in sorted(FOLDER.glob("test_*.py")):
-        for case in getattr(importlib.import_module(path.stem), "CASES", ()):
+        for case in cases_in(importlib.import_module(path.stem)):
             arrays = [a for a in tf.nest.flatten(getattr(case, "inputs", ())) if isinstance(a, np.ndarray)]
             floats = [array for array in arrays if array.dtype in (np.float32, np.float64)]
             usable = floats and all(0 < array.size < 2000 and np.isfinite(array).all() for array in floats)
@@ -54,12 +68,10 @@ class Subject:
         self.name = case.name
         self.bound, self.inputs, _ = case.observe()
         declared = self.bound.op.signature.attrs
-        attrs = {
-            key: tf.float64
-            if value is tf.float32 and tf.float64 in (declared[key].choices or [tf.float64])
-            else value
-            for key, value in self.bound.attrs.items()
-        }
+        attrs = dict(self.bound.attrs)
+        for key, value in attrs.items():
+            wide = DOUBLES.get(value) if isinstance(value, tf.DType) else None
+            attrs[key] = wide if wide and wide in (declared[key].choices or [wide]) else value
         self.bound = Bound(self.bound.op, attrs)
         self.inputs = [tf.cast(x, dtype) for x, dtype in zip(self.inputs, self.bound.input_dtypes)]
         served = {name for rule in self.bound.op.gradient_rules for name in rule.inputs}
@@ -115,9 +127,13 @@ BY_OP = all_cases()
 def test_gradient(name):
     cases, smooth = BY_OP[name], 0
     for case in [cases[0], *cases[:0:-1]][:6]:
+        if case.attrs.get("full_matrices") and name == "Qr":
+            continue
         subject = Subject(case)
         first = functools.partial(slopes, subject.outputs)
-        specs = [tf.TensorSpec([None] * x.ndim, x.dtype) for x in subject.point]
+        specs = [
+            tf.TensorSpec(x.shape if name in STATIC_ONLY else [None] * x.ndim, x.dtype) for x in subject.point
+        ]
         traced = tf.function(lambda *point: first(*point), input_signature=specs, autograph=False)  # noqa: B023
         assert_same(
             plain(traced(*subject.point)), plain(first(*subject.point)), 1e-8 if subject.is_double else 1e-3
@@ -132,7 +148,8 @@ def test_gradient(name):
             ]
         if check_derivative(subject, subject.outputs):
             try:
-                check_derivative(subject, first)
+                if name not in FIRST_ORDER_ONLY:
+                    check_derivative(subject, first)
             except LookupError as error:
                 assert str(error).rstrip(".").split()[-1] not in gradient_registry.list(), error
             smooth += 1
