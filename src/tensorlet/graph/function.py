@@ -151,11 +151,14 @@ class FunctionGraph(Graph):
         self.inputs.append(self._placeholder(fact, name))
         return self.inputs[-1]
 
-    def may_capture(self, tensor: Output) -> bool:
+    def is_inside(self, graph: Graph) -> bool:
         outer = self.outer_graph
-        while outer is not None and outer is not tensor.graph:
+        while outer is not None and outer is not graph:
             outer = getattr(outer, "outer_graph", None)
-        return outer is not None or not tensor.graph.building_function
+        return outer is not None
+
+    def may_capture(self, tensor: Output) -> bool:
+        return self.is_inside(tensor.graph) or not tensor.graph.building_function
 
     def adopt(self, tensor: Tensor) -> Output:
         if isinstance(tensor, Output) and tensor.graph is self:
@@ -163,7 +166,8 @@ class FunctionGraph(Graph):
         if id(tensor) in self._captured:
             return self._captured[id(tensor)]
         if isinstance(tensor, Output) and not self.may_capture(tensor):
-            raise errors.InaccessibleTensorError(
+            inner = isinstance(tensor.graph, FunctionGraph) and tensor.graph.is_inside(self)
+            raise (errors.InaccessibleTensorError if inner else TypeError)(
                 f"{tensor!r} is out of scope and cannot be used in {self.name}: it leaked from the trace of "
                 f"{tensor.graph.name}. Return it from that function, or pass it as an argument."
             )

@@ -34,11 +34,7 @@ class LoopVariable(NamedTuple):
         if invariant is not ... and not isinstance(initial, TensorArray):
             shape = getattr(invariant, "shape", invariant)
             spec = type(own)(TensorShape(shape), *own._serialize()[1:])
-            if not own.is_subtype_of(spec):
-                raise ValueError(
-                    f"The shape invariant {spec.shape} does not hold for {label}, which enters the loop "  # type: ignore[attr-defined]
-                    f"with shape {own.shape}."
-                )
+            spec = spec.most_specific_common_supertype([own])
         return cls(label, initial, spec)
 
     def placeholder(self, graph: UserGraph) -> Any:

@@ -1,14 +1,19 @@
-"""The short way into a graph function, for an eager call whose arguments are all tensors."""
+"""The short way into a graph function, for an eager call whose arguments are tensors, arrays and flags."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numpy import ndarray
+
+from tensorlet.core import dtypes, errors
 from tensorlet.core.dispatch import state
 from tensorlet.core.tensor import EagerTensor
 
 _CACHE_LIMIT = 1024
+_NUMERIC = {storage: dtype for storage, dtype in dtypes.BY_NUMPY.items() if not storage.hasobject}
+_FLAGS = frozenset((bool, type(None), str))
 
 
 class QuickCalls:
@@ -33,26 +38,50 @@ class QuickCalls:
             return self._call(args, kwargs)
         key: tuple[Any, ...] = (*kwargs,)
         arrays = []
-        for tensor in (*args, *kwargs.values()) if key else args:
-            if type(tensor) is not EagerTensor:
+        for value in (*args, *kwargs.values()) if key else args:
+            kind = type(value)
+            if kind is EagerTensor:
+                array = value._array
+                arrays.append(array)
+                key += (value.dtype, array.shape)
+            elif kind is ndarray and value.dtype in _NUMERIC:
+                arrays.append(value.copy())
+                key += (value.dtype, value.shape)
+            elif kind in _FLAGS:
+                key += (kind, value)
+            else:
                 return self._call(args, kwargs)
-            array = tensor._array
-            arrays.append(array)
-            key += (tensor.dtype, array.shape)
         run = self._quick.get(key)
         return self._learn(key, args, kwargs) if run is None else run(*arrays)
 
     def _learn(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # Fresh tensors show where each argument goes, even if one was passed twice.
-        given = [EagerTensor(tensor._array, tensor.dtype) for tensor in (*args, *kwargs.values())]
-        concrete, tensors = self._resolve(tuple(given[: len(args)]), dict(zip(kwargs, given[len(args) :])))
-        places = {id(tensor): index for index, tensor in enumerate(given)}
-        order = [places.get(id(tensor)) for tensor in tensors]
-        if None not in order and concrete.on_arrays is not None:
-            if len(self._quick) >= _CACHE_LIMIT:
-                self._quick.clear()
-            self._quick[key] = _reordered(concrete.on_arrays, order, len(given))
+        concrete, tensors = self._resolve(args, kwargs)
+        given = [_fresh(value) for value in (*args, *kwargs.values())]
+        probes = [value for value in given if type(value) is EagerTensor]
+        # An argument that had to be converted leaves the call on the long way.
+        if _types(probes) == _types(tensors) and concrete.on_arrays is not None:
+            # Fresh tensors show where each argument goes, even if one was passed twice.
+            try:
+                _, placed = self._resolve(tuple(given[: len(args)]), dict(zip(kwargs, given[len(args) :])))
+            except (TypeError, ValueError, errors.InvalidArgumentError):
+                return concrete.call_flat(tensors)
+            places = {id(tensor): index for index, tensor in enumerate(probes)}
+            order = [places.get(id(tensor)) for tensor in placed]
+            if None not in order:
+                if len(self._quick) >= _CACHE_LIMIT:
+                    self._quick.clear()
+                self._quick[key] = _reordered(concrete.on_arrays, order, len(probes))
         return concrete.call_flat(tensors)
+
+
+def _fresh(value: Any) -> Any:
+    if type(value) is ndarray:
+        return EagerTensor(value, _NUMERIC[value.dtype])
+    return EagerTensor(value._array, value.dtype) if type(value) is EagerTensor else value
+
+
+def _types(tensors: Sequence[Any]) -> list[Any]:
+    return sorted((tensor.dtype.name, tensor._shape) for tensor in tensors)
 
 
 def _reordered(run: Callable[..., Any], order: Sequence[Any], count: int) -> Callable[..., Any]:
