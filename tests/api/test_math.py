@@ -16,7 +16,7 @@ UNARY = """abs negative square sqrt rsqrt reciprocal sign floor ceil rint round 
     is_finite lgamma digamma lbeta reciprocal_no_nan real imag angle conj bessel_i0 bessel_i0e bessel_i1
     bessel_i1e special.bessel_j0 special.bessel_j1 special.bessel_k0 special.bessel_k0e special.bessel_k1
     special.bessel_k1e special.bessel_y0 special.bessel_y1 special.dawsn special.expint special.fresnel_cos
-    special.fresnel_sin special.spence cumsum cumprod cumulative_logsumexp argmax argmin"""
+    special.fresnel_sin special.spence cumsum cumprod cumulative_logsumexp argmax argmin log_sigmoid"""
 BINARY = """add subtract multiply divide truediv floordiv floormod mod pow maximum minimum squared_difference
     divide_no_nan equal not_equal less less_equal greater greater_equal"""
 FLOAT_BINARY = "multiply_no_nan xdivy xlogy xlog1py atan2 nextafter igamma igammac"
@@ -111,6 +111,8 @@ test_reductions = table(
         Call("compat.v1.argmax", X, dimension=1, output_type=tf.int32),
         Call("compat.v1.arg_min", X, 1),
         Call("cumsum", X, 1, True, True),
+        *(Call("math.count_nonzero", x) for x in (SPECIAL, MASK, ["", "a"])),
+        Call("compat.v1.count_nonzero", input=INTEGERS, reduction_indices=1, keep_dims=True, dtype=tf.int32),
         *(
             Call("math." + name, x)
             for name in ("is_non_decreasing", "is_strictly_increasing")

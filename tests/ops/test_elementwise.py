@@ -85,7 +85,7 @@ test_binary = table(
         *(Op(name, *ZEROS) for name in ("DivNoNan", "MulNoNan", "Maximum", "Minimum")),
         *(Op(name, X, POSITIVE[0]) for name in ("Xlogy", "Xlog1py")),
         *(Op(name, POSITIVE, Y) for name in [*BACKWARD, "Pow"]),
-        *(Op(name, Z, Z[::-1]).no_gradient() for name in BACKWARD),
+        *(Op(name, Z, Z[::-1]) for name in BACKWARD),
         *(Op(name, MASK, MASK[0]) for name in ("LogicalAnd", "LogicalOr", "Equal")),
         *(Op(name, WORDS, WORDS[1:2]) for name in ("Add", "Equal", "NotEqual")),
         *(Op(name, X, X.T, incompatible_shape_error=False) for name in ("Equal", "NotEqual")),

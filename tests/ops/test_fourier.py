@@ -15,7 +15,7 @@ test_cases = table(
         *(Op("IRFFT", COMPLEX, [length]) for length in (8, 9)),
         Op("RFFT", rand(7), [7]),
         Op("RFFT2D", REAL, [4, 6]),
-        Op("IRFFT2D", COMPLEX, [4, 8]).no_gradient(),
+        Op("IRFFT2D", COMPLEX, [4, 8]),
         # TensorFlow has no gradient for a cropped input.
         Op("RFFT", REAL, [5]).no_gradient(),
         Op("IRFFT", COMPLEX, [5]).no_gradient(),

@@ -150,6 +150,8 @@ test_solves = table(
                 *(Op("BandedTriangularSolve", a[:, :2] + 4, b, lower=x, adjoint=y) for x, y in BOTH),
                 Op("TridiagonalMatMul", a[:, :1], a[:, 1:2], a[:, 2:3], b),
                 Op("Cholesky", hermitian(dtype)),
+                Op("MatrixDeterminant", a),
+                Op("MatrixSolveLs", a[:, :2], b[:, :2], 0.5),
                 Op("Qr", a),
                 Op("Qr", b),
                 Op("Qr", b.mT, full_matrices=True),
@@ -164,11 +166,9 @@ test_solves = table(
             for dtype in KINDS
             for a, b in [(square(dtype), rand(2, 4, 3, dtype=dtype))]
             for case in (
-                Op("MatrixDeterminant", a),
                 Op("LogMatrixDeterminant", a),
                 Op("MatrixSquareRoot", a),
                 Op("MatrixSolveLs", a[..., :2], b, 0.5),
-                Op("MatrixSolveLs", a[:, :2], b[:, :2], 0.5),
                 *(Op("TridiagonalSolve", a[:, :3], b, partial_pivoting=flag) for flag in (False, True)),
             )
         ),
@@ -176,6 +176,7 @@ test_solves = table(
         Op("MatrixTriangularSolve", square("float32", 7, ()), rand(2, 7, 1)),
         Op("TridiagonalSolve", rand(3, 1), rand(1, 2)).no_gradient(),
         Op("TridiagonalSolve", np.ones((3, 2)), np.ones((2, 1))).no_gradient(),
+        Op("TridiagonalSolve", np.ones((3, 2)), np.ones((2, 1)), perturb_singular=True).no_gradient(),
         Op("MatrixLogarithm", square("complex128")),
         Op("MatrixSquareRoot", np.array([[4.0, 1], [0, 4]])),
         Op("MatrixSquareRoot", -np.eye(2)).no_gradient(),
@@ -262,6 +263,8 @@ def test_ops_that_tensorflow_has_dropped():
         lambda x: tf.raw_ops.TanhGrad(y=x, dy=x) + tf.raw_ops.SqrtGrad(y=x, dy=x + 1),
         lambda x: tf.linalg.banded_triangular_solve(x[:1] + 3, x),
         lambda x: tf.raw_ops.MatrixDiagPartV2(input=x, k=[-1, 1], padding_value=0),
+        lambda x: tf.complex(tf.truncatemod(tf.math.real(x), tf.math.imag(x)), tf.math.imag(x)),
+        lambda x: tf.complex(*[tf.abs(tf.linalg.svd(tf.tile(x[:, :2], [2, 1]), True)[1][:, :2])] * 2),
         tf.math.cumprod,
     ],
 )

@@ -28,7 +28,7 @@ test_reductions = table(
             for a in (0, 1)
         ),
         *(Op(name, SPECIAL.reshape(4, 3), 1).no_gradient() for name in NUMERIC),
-        *(Op(name, rand(2, 3, dtype="complex64"), 1) for name in ("Sum", "Mean", "Prod")),
+        *(Op(name, rand(2, 3, dtype="complex64"), 1) for name in ("Sum", "Mean", "Prod", "EuclideanNorm")),
         *(
             Op(name, x, axis)
             for name in ("All", "Any")
@@ -36,7 +36,6 @@ test_reductions = table(
             for axis in (0, [0, 1])
         ),
         *(Op("Sum", X, axes).fails() for axes in (3, -4, [0, 0], [2, -1])),
-        Op("EuclideanNorm", rand(2, 3, dtype="complex64"), 1).no_gradient(),
         Op("Sum", 1.0, NONE),
         Op("Sum", 1.0, 0).fails(),
         Op("Sum", np.full(3, 100, np.int8), 0),

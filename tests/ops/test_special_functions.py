@@ -53,3 +53,10 @@ def test_float32_error_functions_have_a_small_relative_error(name, limit, error)
 def test_float32_error_function_reaches_its_limits():
     assert tf.math.erf([-np.inf, -6.0, 6.0, 1e30]).numpy().tolist() == [-1, -1, 1, 1]
     assert tf.math.erfc([-np.inf, -6.0, 11.0, np.inf]).numpy().tolist() == [2, 2, 0, 0]
+
+
+def test_float32_inverses_have_a_small_relative_error():
+    small = np.geomspace(1e-37, 0.49, 2000).astype(np.float32)
+    for function in (tf.math.erfinv, tf.math.ndtri):
+        for x in (small, 1 - small):
+            np.testing.assert_allclose(function(x).numpy(), function(x.astype(float)).numpy(), rtol=1e-6)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tensorlet.api.math.casts import conj, real
+from tensorlet.api.math.casts import cast, conj, real
 from tensorlet.api.math.wrappers import described, either
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import convert_to_tensor
@@ -175,3 +175,28 @@ def is_strictly_increasing(x: Any, name: str | None = None) -> Any:
     """Whether every element is larger than the one before it, in row-major order."""
     flat = raw.Reshape(x, (-1,))
     return reduce_all(flat[:-1] < flat[1:], name=name)
+
+
+def count_nonzero(
+    input: Any, axis: Any = None, keepdims: Any = None, dtype: Any = dtypes.int64, name: str | None = None
+) -> Any:
+    """How many elements are not zero, false or the empty string."""
+    x = convert_to_tensor(input)
+    counts = cast(raw.NotEqual(x, "" if x.dtype.kind == "string" else 0), dtypes.int64)
+    return cast(reduce_sum(counts, axis, keepdims), dtype, name)
+
+
+def legacy_count_nonzero(
+    input_tensor: Any = None,
+    axis: Any = None,
+    keepdims: Any = None,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+    reduction_indices: Any = None,
+    keep_dims: Any = None,
+    input: Any = None,
+) -> Any:
+    """`count_nonzero`, which also takes its arguments' older names."""
+    x = either("input", input, "input_tensor", input_tensor)
+    axis = either("axis", axis, "reduction_indices", reduction_indices)
+    return count_nonzero(x, axis, either("keepdims", keepdims, "keep_dims", keep_dims), dtype, name)

@@ -64,3 +64,8 @@ def igammac(a: Any, x: Any, name: str | None = None) -> Any:
 def betainc(a: Any, b: Any, x: Any, name: str | None = None) -> Any:
     """The regularised incomplete beta function."""
     return raw.Betainc(a, b, x, name=name)
+
+
+def log_sigmoid(x: Any, name: str | None = None) -> Any:
+    """`log(sigmoid(x))`, without underflow."""
+    return raw.Neg(raw.Softplus(raw.Neg(x)), name=name)

@@ -13,7 +13,7 @@ import numpy as np
 from tensorlet.core.arrays import Array, extension
 from tensorlet.core.registry import raw
 from tensorlet.ops.math.families import unary
-from tensorlet.ops.math.series import each, horner, in_double
+from tensorlet.ops.math.series import each, horner
 
 _SLOPE = 2 / math.sqrt(math.pi)
 #: Beyond these, float32 rounds erf to one and erfc to zero.
@@ -60,26 +60,26 @@ def erfc(x: Array) -> Array:
 
 def _inverse(y: Array, complement: Array) -> Array:
     """The x >= 0 with erf(x) = y. The caller gives `1 - y` too, with the digits that `y` has lost."""
+    shape, y, complement = np.shape(y), np.ravel(y), np.ravel(complement)
     is_tail = y > 0.5
     # A closed form that is right to three digits, then Halley's method.
     logarithm = np.where(is_tail, np.log(complement * (1 + y)), np.log1p(-y * y))
     shift = 2 / (math.pi * 0.147) + logarithm / 2
-    x = np.where(y < 1e-3, y / _SLOPE, np.sqrt(np.sqrt(shift * shift - logarithm / 0.147) - shift))
-    for _ in range(4):
+    lift = -logarithm / 0.147
+    x = np.sqrt(lift / (np.sqrt(shift * shift + lift) + shift))
+    for _ in range(2 if x.dtype == np.float32 else 3):
         excess = np.empty_like(x)
         excess[is_tail] = complement[is_tail] - erfc(x[is_tail])
         excess[~is_tail] = erf(x[~is_tail]) - y[~is_tail]
         step = excess / (_SLOPE * np.exp(-x * x))
         x -= step / (1 + x * step)
-    return np.where(complement == 0, np.inf, x)
+    return np.where(complement == 0, np.inf, x).reshape(shape)
 
 
-@in_double
 def _erfinv(y: Array) -> Array:
     return np.copysign(_inverse(np.abs(y), 1 - np.abs(y)), y)
 
 
-@in_double
 def _ndtri(p: Array) -> Array:
     return np.copysign(math.sqrt(2) * _inverse(np.abs(2 * p - 1), 2 * np.minimum(p, 1 - p)), p - 0.5)
 
