@@ -6,6 +6,7 @@ from oracle import Program, assert_same, plain, table
 import tensorlet
 from tensorlet.core import registry
 from tensorlet.core.sites import Scope, Site
+from tensorlet.graph.ir import Graph
 
 
 def static(tf, keys=("a", "b", "c"), values=(1, 2, 3), default=-1, **options):
@@ -174,6 +175,17 @@ def test_saved_tables_load_in_the_other_library(tmp_path, writer, reader):
     (tmp_path / "words.txt").unlink()
     loaded = reader.saved_model.load(str(tmp_path / "model"))
     assert_same(plain(loaded.find(reader.constant(keys))), plain(model.find(tf.constant(keys))))
+
+
+def test_tables_of_a_graph_wait_for_their_initializer():
+    v1 = tensorlet.compat.v1
+    with Graph().as_default():
+        tables = [static(tensorlet), static(tensorlet)]
+        found = tables[0].lookup(v1.sparse_placeholder(tensorlet.string, [None, 3]))
+        rows = tables[1].lookup(v1.ragged.placeholder(tensorlet.string, 1, []))
+        assert v1.tables_initializer().control_inputs == [each.initializer for each in tables]
+    assert (found.shape, found.dtype, rows.shape) == ([None, 3], tensorlet.int64, [None, None])
+    assert rows in {rows: "a feed"}
 
 
 def run_node(site, op, *arrays, **attrs):

@@ -367,7 +367,8 @@ class RaggedTensor(CompositeTensor):
     __xor__, __rxor__ = _binary(operator.xor)
     __lt__, __gt__ = _binary(operator.lt)
     __le__, __ge__ = _binary(operator.le)
-    __neg__, __abs__, __invert__ = map(_elementwise, (operator.neg, operator.abs, operator.invert))
+    __neg__, __abs__ = _elementwise(operator.neg), _elementwise(operator.abs)
+    __invert__ = _elementwise(operator.invert)
 
     def __eq__(self, other: Any) -> Any:
         if other is None or self.row_splits._compares_by_identity():
