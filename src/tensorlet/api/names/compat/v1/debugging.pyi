@@ -20,7 +20,9 @@ from tensorlet.api.debugging import assert_same_float_dtype as assert_same_float
 from tensorlet.api.debugging import legacy_assert_scalar as _assert_scalar
 from tensorlet.api.debugging import assert_shapes as assert_shapes
 from tensorlet.api.debugging import assert_type as assert_type
+from tensorlet.api.debugging import disable_traceback_filtering as disable_traceback_filtering
 from tensorlet.api.debugging import is_numeric_tensor as is_numeric_tensor
+from tensorlet.api.debugging import is_traceback_filtering_enabled as is_traceback_filtering_enabled
 from tensorlet.api.math.elementwise import is_finite as is_finite
 from tensorlet.api.math.elementwise import is_inf as is_inf
 from tensorlet.api.math.elementwise import is_nan as is_nan

@@ -1,0 +1,37 @@
+# Each target makes its own virtual environment, and makes it again when pyproject.toml changes.
+PYTHON ?= python3
+# Start-up time depends on bytecode being kept.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test bench clean
+
+demo: .venv-demo/ready
+	.venv-demo/bin/tensorlet run examples/demo_model --input x=examples/demo_input.npy
+
+test: .venv-test/ready
+	.venv-test/bin/python -m pytest -q -n 2 --dist loadfile $(ARGS)
+
+# For example: make bench ARGS="resnet50 eager --quick"
+bench: .venv-bench/ready
+	.venv-bench/bin/python bench/run.py $(ARGS)
+
+clean:
+	rm -rf .venv-demo .venv-test .venv-bench build dist
+
+define install
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '$(1)'
+endef
+
+.venv-demo/ready: pyproject.toml
+	$(call install,.)
+	touch $@
+
+.venv-test/ready: pyproject.toml
+	$(call install,.[dev])
+	touch $@
+
+.venv-bench/ready: pyproject.toml
+	$(call install,.[bench])
+	$(@D)/bin/python -m pip uninstall --quiet --yes openvino-telemetry
+	touch $@

@@ -1,0 +1,77 @@
+"""Times tensorlet beside other engines, checks every answer, and prints Markdown tables."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import catalogue
+import engines
+import report
+from sections import batches, corpus, eager, importing, inference, startup, training
+
+#: A section is a function from the options to a `report.Table`, or to None where it has nothing to run.
+SECTIONS = {
+    "models": inference.run,
+    "import": importing.run,
+    "startup": startup.run,
+    "batches": batches.run,
+    "eager": eager.run,
+    "training": training.run,
+    "corpus": corpus.run,
+}
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="SECTION or MODEL", help=", ".join([*SECTIONS, *catalogue.MODELS]))
+    add("--quick", action="store_true", help="fewer and shorter turns, and only the main models")
+    add("--batch", type=int, default=1, choices=range(1, 33), metavar="1..32", help="the models' batch size")
+    add("--engines", default=",".join(engines.ENGINES), help="those to run (default: %(default)s)")
+    add("--threads", type=int, default=0, help="threads for each engine (default: its own choice)")
+    add("--avx2", action="store_true", help="hold every engine that has such a setting to AVX2")
+    add("--folder", type=Path, default=ROOT / "build" / "bench", help="where exported models are kept")
+    add("--corpus", type=Path, default=ROOT.parent / "shared" / "corpus", help="the folder of real models")
+    add("--json", type=Path, metavar="FILE", help="also write the figures to this file")
+    options = parser.parse_args()
+
+    known = [*SECTIONS, *catalogue.MODELS, *corpus.cases(options)]
+    options.engines = options.engines.split(",")
+    for names, choices in ((options.names, known), (options.engines, engines.ENGINES)):
+        if unknown := [name for name in names if name not in choices]:
+            parser.error(f"unknown: {', '.join(unknown)}. Choose from: {', '.join(choices)}.")
+    options.models = [name for name in options.names if name in catalogue.MODELS]
+    options.cases = [name for name in options.names if name in corpus.cases(options)]
+    options.sections = [name for name in options.names if name in SECTIONS]
+    if not options.sections:
+        implied = ["models"] * bool(options.models) + ["corpus"] * bool(options.cases)
+        options.sections = implied or list(SECTIONS)
+    options.absent = [name for name in options.engines if not engines.is_installed(name)]
+    options.engines = [name for name in options.engines if name not in options.absent]
+    options.rounds, options.turn_seconds, options.starts = (3, 0.06, 1) if options.quick else (5, 0.15, 3)
+    options.folder = options.folder.resolve()
+    return options
+
+
+def main():
+    options, began = parse_options(), time.monotonic()
+    engines.prepare_environment(os.environ, threads=options.threads, avx2=options.avx2)
+    conditions, tables = report.conditions(options), []
+    print(report.format_conditions(conditions), flush=True)
+    for name in options.sections:
+        if table := SECTIONS[name](options):
+            tables.append({"section": name, **asdict(table)})
+            print("\n" + table.markdown(), flush=True)
+        if options.json:
+            options.json.write_text(json.dumps({"conditions": conditions, "tables": tables}, indent=1))
+    print(f"\nThe run took {time.monotonic() - began:.0f} s.", file=sys.stderr)
+    return any(table["failed"] for table in tables)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
