@@ -8,6 +8,8 @@ import tensorflow
 from oracle import Program, assert_same, plain, rand, table
 
 import tensorlet
+from tensorlet.graph.function import Body, Function
+from tensorlet.graph.ir import Graph
 
 CASES = []
 MATRIX = rand(4, 3)
@@ -233,6 +235,21 @@ def test_tensorflow_runs_and_differentiates_saved_control_flow(tmp_path):
             y = model.run(x, 3)
         results.append(plain([y, tape.gradient(y, [x, model.weight])]))
     assert_same(*results)
+
+
+@pytest.mark.parametrize(
+    "run", [conditionals, nested_loops, tensor_arrays, maps, scans_and_folds, numpy_callbacks]
+)
+def test_a_plain_graph_gives_what_eager_execution_gives(run):
+    tf = tensorlet
+    with Graph().as_default() as graph:
+        inputs = [
+            tf.raw_ops.Placeholder(dtype=tf.float32, shape=[4, 3]),
+            tf.raw_ops.Placeholder(dtype=tf.int32, shape=[]),
+        ]
+        outputs = tf.nest.flatten(run(tf, *inputs))
+    whole = Function("whole", Body(graph, inputs, outputs, []))
+    assert_same(plain(whole(tf.constant(MATRIX), tf.constant(2))), plain(tf.nest.flatten(eager(run)(tf))))
 
 
 def test_a_size_that_the_body_leaves_unknown_is_checked_when_it_runs():

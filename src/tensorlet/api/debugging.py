@@ -323,3 +323,12 @@ def verify_tensor_all_finite(
 ) -> Any:
     """`assert_all_finite`, under TF1's argument names."""
     return assert_all_finite(t if x is None else x, msg if message is None else message, name)
+
+
+def disable_traceback_filtering() -> None:
+    """Does nothing, as tracebacks are always shown whole."""
+
+
+def is_traceback_filtering_enabled() -> bool:
+    """False: tracebacks are always shown whole."""
+    return False

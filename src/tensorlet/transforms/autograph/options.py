@@ -49,6 +49,10 @@ def set_loop_options(
     """
 
 
+def set_verbosity(level: int, alsologtostdout: bool = False) -> None:
+    """Does nothing, as conversion writes no log. `tf.autograph.to_code` shows its result."""
+
+
 def do_not_convert(func: Callable[..., Any] | None = None) -> Any:
     """Decorates a function that is to be traced as it is written, with all that it calls."""
     if func is None:

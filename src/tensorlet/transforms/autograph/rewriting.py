@@ -57,7 +57,7 @@ class _Rewriter(ast.NodeTransformer):
     def state(self, node: Any, roots: list[Any], names: Names) -> Any:
         """The arguments of `operators.State`, which are worked out only if a tensor steers the statement."""
         outer = self.globals | self.nonlocals
-        sets = node.live_after | outer, getattr(node, "live_inside", frozenset()), self.closed_over
+        sets: Any = node.live_after | outer, getattr(node, "live_inside", frozenset()), self.closed_over
         lists = ", ".join(repr(tuple(map(self.mangled, sorted(names & chosen)))) for chosen in (names, *sets))
         places = []
         for label, target, whole in analysis.written_places(roots):

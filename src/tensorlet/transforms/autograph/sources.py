@@ -45,7 +45,7 @@ def _closeness(code: CodeType, node: Any) -> tuple[int, int, int]:
     body = node.body if isinstance(node, ast.Lambda) else node
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     spans = [span for span in code.co_positions() if None not in span and span[2:] != (0, 0)]
-    return sum(start <= (a, c) and (b, d) <= end for a, b, c, d in spans), *start  # type: ignore[operator]
+    return sum(start <= (a, c) and (b, d) <= end for a, b, c, d in spans), *start
 
 
 def _outline(code: CodeType) -> tuple[Any, ...]:

@@ -177,7 +177,8 @@ class _Loop:
 
     def results(self, entered: list[Any]) -> list[Any]:
         """After an iteration: the carried tensors, and then those of the late slots."""
-        carried, late = [], []
+        carried: list[Any] = []
+        late: list[Any] = []
         for index, (slot, value) in enumerate(zip(self.state.slots, self.state.get())):
             if index in self.carried:
                 carried += self._next_leaves(slot, index, value)

@@ -214,7 +214,7 @@ def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: s
         raise ValueError(
             f"The branches must be numbered from 0 to {len(pairs) - 1}, not {[i for i, _ in pairs]}."
         )
-    functions = [function for _, function in pairs] + [default] * (default is not None)
+    functions: list[Any] = [function for _, function in pairs] + [default] * (default is not None)
     for function in functions:
         _require_callables(branch=function)
     if executing_eagerly():

@@ -68,7 +68,9 @@ class UserGraph(FunctionGraph):
 
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Any:
         items = None if control_inputs is None else list(control_inputs)
-        nodes = [getattr(item, "op", item) for item in items or () if isinstance(item, Node | Output)]
+        nodes: list[Any] = [
+            getattr(item, "op", item) for item in items or () if isinstance(item, Node | Output)
+        ]
         self.outer_dependencies += [node for node in nodes if node.graph is not self]
         return super().control_dependencies(items)
 
