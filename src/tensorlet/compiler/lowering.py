@@ -63,7 +63,7 @@ def _product(scheduler: Scheduler, core: Symbol, value: Expression, output: Layo
         left = scheduler.dense(a)
     _, row_dims, depth_dims = split(left.dims, sizes[:3]) or ()
     tile = product.choose_tile(
-        machine.target, rows_hint if rows_hint >= 12 else rows, sizes.columns, len(row_dims) > 1
+        machine.target, rows_hint if rows_hint >= 12 else rows, sizes.columns, len(row_dims) > 1, b.fixed
     )
     if b.fixed:
         right = scheduler.weight(_panels(b, sizes, tile.vectors * machine.target.lanes))

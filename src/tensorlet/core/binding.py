@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tensorlet.core.definition import OpDef
 
 _HANDLES = (dtypes.resource, dtypes.variant)
+_LARGE = 1 << 16
 _HALVES = (dtypes.float16, dtypes.bfloat16)
 #: What NumPy raises for inputs that do not fit, and how the user is told.
 _TRANSLATED: dict[type[BaseException], type[errors.OpError]] = {
@@ -67,6 +68,9 @@ class Bound:
         self._input_sizes = [len(found) if argument.is_list else None for argument, found in inputs]
         self._output_sizes = [len(found) if argument.is_list else None for argument, found in outputs]
         self.has_one_output = self._output_sizes == [None]
+        computes = op.portable and not (op.state or op.moves) and bool(self.input_dtypes)
+        #: Eagerly, a first or last input of this many elements makes it worth compiling. 0 if nothing does.
+        self.compiled_from = 0 if not computes else _LARGE // 8 if op.is_heavy else _LARGE
         #: For higher layers to keep what they derive from this op, each under its own key.
         self.cache: dict[Any, Any] = {}
 

@@ -220,15 +220,22 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
     return tensor if handler is None or type(tensor) is not EagerTensor else handler.constant(tensor, name)
 
 
+def literal_key(value: Any) -> Any:
+    """What tells a small Python literal from every other, or None. Zero would be the same key as -0.0."""
+    kind = type(value)
+    if kind is int or (kind is float and value):
+        return kind, value
+    return (tuple, *value) if (kind is tuple or kind is list) and _are_few_ints(value) else None
+
+
 def _operand(value: Any, dtype: DType | None, hint: DType | None) -> Any:
     """Converts an op's input. Literals recur in loops, and nobody else sees their tensors, so they are kept."""
     if isinstance(value, Tensor):
         return value
     if hasattr(value, "__tf_tensor__"):
         return value.__tf_tensor__(None, None)
-    kind = type(value)
-    if kind is int or (kind is float and value) or (kind in (tuple, list) and _are_few_ints(value)):
-        key = (tuple(value) if kind is list else value, kind, dtype, hint)
+    if literal := literal_key(value):
+        key = (literal, dtype, hint)
         tensor = _literals.get(key)
         if tensor is None:
             if len(_literals) > 4096:

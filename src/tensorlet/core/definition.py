@@ -10,13 +10,15 @@ from typing import Any, Literal, TypeVar
 
 from tensorlet.core import errors, registry, signatures
 from tensorlet.core.binding import Bound, keyword_parameters
-from tensorlet.core.conversion import convert_inputs
+from tensorlet.core.conversion import convert_inputs, literal_key
 from tensorlet.core.dispatch import dispatch, executing_eagerly
 from tensorlet.core.gradients import GradientRule
-from tensorlet.core.tensor import Tensor
+from tensorlet.core.tensor import EagerTensor, Tensor
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 _CACHE_LIMIT = 4096
+#: Parts of the names of the ops that do much work for each element.
+_HEAVY = ("MatMul", "Conv", "Pool", "Einsum", "While", "LSTM", "GRU")
 
 
 class OpDef:
@@ -60,6 +62,7 @@ class OpDef:
         self._gradients_in = gradients_in
         self._gradient_rules: list[GradientRule] = []
         self._bound: dict[Any, Bound] = {}
+        self._mixed: dict[Any, tuple[Bound, list[tuple[int, Any]]]] = {}
         code = getattr(kernel, "__code__", None)
         self.portable = code is not None and code.co_argcount > 0 and code.co_varnames[0] == "xp"
         self.wants_site = "site" in keyword_parameters(kernel)
@@ -76,6 +79,10 @@ class OpDef:
         read = {*keyword_parameters(self.kernel), *self.hints}
         read.update(name for a in arguments for name in (a.type_attr, a.count_attr) if name)
         return [name for name in self.signature.attrs if name not in read]
+
+    @cached_property
+    def is_heavy(self) -> bool:
+        return any(part in self.name for part in _HEAVY)
 
     def shape(self, rule: _Rule) -> _Rule:
         """Decorates the op's shape rule."""
@@ -161,37 +168,65 @@ class OpDef:
             self.name.lstrip("_"), [output.name for output in self.signature.outputs], rename=True
         )
 
-    def __call__(self, /, *groups: Any, name: str | None = None, **attrs: Any) -> Any:
-        """Takes inputs in order and attributes by keyword. An attribute given as None has its default."""
-        key: Any = []
-        for tensor in groups:
-            if not isinstance(tensor, Tensor):
-                groups = convert_inputs(self.signature, groups, attrs)
-                key = [g.dtype if isinstance(g, Tensor) else tuple([t.dtype for t in g]) for g in groups]
-                break
-            key.append(tensor.dtype)
-        if attrs:
-            for item in attrs.items():
-                key.append((item[0], tuple(item[1])) if type(item[1]) is list else item)
-        key = tuple(key)
+    def _prepare(self, groups: Sequence[Any], attrs: dict[str, Any]) -> tuple[Bound, Sequence[Any]]:
+        """The bound op and its flat input tensors, for any way of calling it."""
+        groups = convert_inputs(self.signature, groups, attrs)
+        kinds = [g.dtype if isinstance(g, Tensor) else tuple([t.dtype for t in g]) for g in groups]
+        key: Any = (*kinds, *_frozen(attrs))
         try:
             bound = self._bound.get(key)
         except TypeError:
             bound = key = None
-        if self._list_inputs or bound is None:
-            groups = convert_inputs(self.signature, groups, attrs)
-            if bound is None:
-                declared = self.signature.attrs
-                given = {
-                    k: v
-                    for k, v in attrs.items()
-                    if v is not None or (k in declared and _is_shape(declared[k]))
-                }
-                bound = self.bind_to(groups, given)
-                if key is not None and not self._list_inputs_were_tensors(key):
-                    self._remember(key, bound)
-            groups = tuple(self._flatten(groups))
-        outputs = dispatch(bound, groups, name)
+        if bound is None:
+            declared = self.signature.attrs
+            given = {
+                k: v for k, v in attrs.items() if v is not None or (k in declared and _is_shape(declared[k]))
+            }
+            bound = self.bind_to(groups, given)
+            if key is not None:
+                self._remember(key, bound)
+        return bound, self._flatten(groups) if self._list_inputs else groups
+
+    def _prepare_mixed(self, groups: Sequence[Any], attrs: dict[str, Any]) -> tuple[Bound, Sequence[Any]]:
+        """`_prepare`, remembering how the same literals beside tensors of the same dtypes were converted."""
+        inputs, key = list(groups), []
+        for index, value in enumerate(groups):
+            if hasattr(value, "__tf_tensor__") and not self._list_inputs:
+                inputs[index] = value = value.__tf_tensor__(None, None)
+            key.append(value.dtype if isinstance(value, Tensor) else literal_key(value))
+        if self._list_inputs or any([item is None for item in key]):  # noqa: C419 - a generator is slower
+            return self._prepare(inputs, attrs)
+        whole = (*key, *_frozen(attrs))
+        try:
+            known = self._mixed.get(whole)
+        except TypeError:
+            return self._prepare(inputs, attrs)
+        if known is None:
+            bound, tensors = self._prepare(inputs, attrs)
+            if len(self._mixed) >= _CACHE_LIMIT:
+                self._mixed.clear()
+            if not bound.functions:
+                self._mixed[whole] = bound, [(n, t) for n, t in enumerate(tensors) if t is not inputs[n]]
+            return bound, tensors
+        for index, tensor in known[1]:
+            inputs[index] = tensor
+        return known[0], inputs
+
+    def __call__(self, /, *groups: Any, name: str | None = None, **attrs: Any) -> Any:
+        """Takes inputs in order and attributes by keyword. An attribute given as None has its default."""
+        key: Any = ()
+        inputs: Sequence[Any] = groups
+        for tensor in groups:
+            if type(tensor) is not EagerTensor:
+                bound, inputs = self._prepare_mixed(groups, attrs)
+                break
+            key += (tensor.dtype,)
+        else:
+            try:
+                bound = self._bound[(*key, *attrs.items()) if attrs else key]
+            except (KeyError, TypeError):
+                bound, inputs = self._prepare(groups, attrs)
+        outputs = dispatch(bound, inputs, name)
         if bound.has_one_output:
             return outputs[0]
         results = bound.group_outputs(outputs)
@@ -200,12 +235,27 @@ class OpDef:
         # In a graph, an op with no outputs gives its node, to be run or depended on.
         return results[0] if results else getattr(outputs, "node", None)
 
-    def _list_inputs_were_tensors(self, key: tuple[Any, ...]) -> bool:
-        """Such a key does not say how long the list is."""
-        return any(type(key[index]) is not tuple for index in self._list_inputs)
+    def of_two(self, x: Any, y: Any, name: str | None = None) -> Any:
+        """The same as a call, for two inputs, no attributes and one output. It is a third quicker."""
+        if (
+            type(x) is EagerTensor
+            and type(y) is EagerTensor
+            and (bound := self._bound.get((x.dtype, y.dtype)))
+        ):
+            return dispatch(bound, (x, y), name)[0]
+        bound, inputs = self._prepare_mixed((x, y), {})
+        return dispatch(bound, inputs, name)[0]
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
+
+
+def _frozen(attrs: dict[str, Any]) -> Sequence[Any]:
+    return (
+        [(name, tuple(value) if type(value) is list else value) for name, value in attrs.items()]
+        if attrs
+        else ()
+    )
 
 
 def _is_shape(attribute: signatures.Attribute) -> bool:

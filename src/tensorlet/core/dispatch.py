@@ -48,6 +48,16 @@ class ThreadState(threading.local):
     cancellation: Any = None
     #: The prefix of new variables' names, outside any graph.
     name_scope: str = ""
+    #: The `Context`, the merged `DeviceSpec` of the device scopes, and the asynchronous `Executor`, if any.
+    context: Any = None
+    device: Any = None
+    executor: Any = None
+    #: The replica that a distribution strategy is running, or whose copy of the variables it is updating.
+    replica: Any = None
+    #: What those four make `handler` outside any graph.
+    eager_handler: Handler | None = None
+    #: The logical CPU whose kernel is running.
+    running_on: Any = None
 
 
 state = ThreadState()
@@ -92,7 +102,9 @@ def execute(bound: Bound, inputs: Sequence[Any], name: str | None = None) -> lis
             arrays.append(tensor._array)  # a comprehension costs a call before Python 3.12
     except AttributeError:
         return tensor._execute_foreign(bound, inputs, name)
-    direct = bound.direct
+    direct, large = bound.direct, bound.compiled_from
+    if large and (arrays[0].size >= large or arrays[-1].size >= large):
+        return list(map(EagerTensor, hooks.run_large(bound, arrays), bound.output_dtypes))
     if direct is None:
         return list(map(EagerTensor, bound.run(arrays), bound.output_dtypes))
     dtype: DType = bound.output_dtypes[0]

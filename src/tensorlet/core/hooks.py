@@ -7,7 +7,13 @@ _PROVIDERS = {
     "shape_to_proto": "tensorlet.formats.tensors",
     "node_to_proto": "tensorlet.graph.exporting",
     "graph_to_proto": "tensorlet.graph.exporting",
+    "run_large": "tensorlet.runtime.planning.large_ops",
     "run_function": "tensorlet.runtime.executable",
+    "eager_settings": "tensorlet.runtime.devices.scopes",
+    "execute_placed": "tensorlet.runtime.devices.scopes",
+    "outside_scopes": "tensorlet.runtime.devices.placement",
+    "run_across_devices": "tensorlet.runtime.devices.calls",
+    "placed_listing": "tensorlet.runtime.devices.calls",
     "dispatch_recorded": "tensorlet.transforms.function_gradients",
     "run_in_session": "tensorlet.runtime.session",
 }

@@ -14,13 +14,18 @@ def _binary(
 ) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
     """An operator and its reflection. `name` is its nodes', and `by_kind` names another op for some kinds of dtype."""
 
+    ops: dict[Any, Any] = {}
+
+    def find(dtype: dtypes.DType) -> Any:
+        return ops.setdefault(dtype, getattr(raw, by_kind.get(dtype.kind, usual)).of_two)
+
     def forward(x: Any, y: Any) -> Any:
-        if hasattr(y, "_takes_operators"):
+        if type(y) is not type(x) and hasattr(y, "_takes_operators"):
             return NotImplemented
-        return getattr(raw, by_kind.get(x.dtype.kind, usual))(x, y, name=name)
+        return (ops.get(x.dtype) or find(x.dtype))(x, y, name)
 
     def reflected(y: Any, x: Any) -> Any:
-        return getattr(raw, by_kind.get(y.dtype.kind, usual))(x, y, name=name)
+        return (ops.get(y.dtype) or find(y.dtype))(x, y, name)
 
     return forward, reflected
 

@@ -46,7 +46,7 @@ def no_op(xp: Namespace) -> None:
 
 def _passing(signature: str, gradient: Any = None, **options: Any) -> OpDef:
     options.setdefault("shape", lambda fact: fact)
-    passing = OpDef(signature, lambda xp, x: x, **options)
+    passing = OpDef(signature, lambda xp, x: x, moves=["input"], **options)
     if gradient:
         passing.gradient("input")(gradient)
     return passing

@@ -14,6 +14,8 @@ class Settings:
     switched_off: frozenset[str] = frozenset()
     #: Compiles even what is too small to gain from it, so that tests reach the compiled kernels.
     always_compile = False
+    #: While set, plans time their steps and report to it.
+    profiler: Any = None
     #: Changes with every setting. Plans are looked up under it.
     epoch = 0
 

@@ -34,17 +34,19 @@ class Tile(NamedTuple):
 
 
 @cache
-def choose_tile(target: Target, rows: int, columns: int, scattered: bool) -> Tile:
+def choose_tile(target: Target, rows: int, columns: int, scattered: bool, packed: bool) -> Tile:
     """The tile that needs the fewest cycles. Rows that are not evenly spaced each take a pointer register."""
     needed = -(-columns // target.lanes)
 
     def turn(height: int, width: int) -> float:
+        # A vector of an operand that is not packed may straddle two cache lines.
+        loads = width * (1 if packed else 2)
         # Two multiply-adds and two loads a cycle, and four cycles of latency. Each load costs a little anyway.
         return (
-            max(height * width / 2, (height + width + 1) / 1.7, 4, width * 2)
+            max(height * width / 2, (height + loads + 1) / 1.7, 4, width * 2)
             + 0.2
             + height * 0.1
-            + width * 0.15
+            + loads * 0.15
         )
 
     def cycles(tile: Tile) -> float:

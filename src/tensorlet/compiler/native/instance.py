@@ -56,7 +56,9 @@ class Instance:
         inputs: int,
         reference: Runner,
         renew: Runner,
+        profiler: Any = None,
     ) -> None:
+        self._profiler = profiler
         self.program, self._libraries, self._states = program, libraries, states
         self._pool = threads.pool(target)
         self._pool.grow(
@@ -75,8 +77,6 @@ class Instance:
             self._words[position] += self._weights[number].address
         self._frames: list[Any] = []
         self._arenas: list[Any] = []
-        #: Set to a dictionary to have each step's seconds added to it, by the position of its record.
-        self.seconds: dict[int, float] | None = None
         self.run: Runner = self._generate(inputs, reference, renew)
 
     def _new_frame(self) -> Any:
@@ -86,7 +86,7 @@ class Instance:
         arena = weights.allocate(self.program.arena_size)
         self._arenas.append(arena)
         frame[:] = 0
-        budget = _BUDGET if self.seconds is None else 1
+        budget = 0 if self._profiler else _BUDGET
         frame[: frames.ARGUMENTS + 1] = (
             self._words.ctypes.data,
             0,
@@ -98,11 +98,6 @@ class Instance:
         frame[frames.BASES + 1] = arena.ctypes.data
         return frame
 
-    def time_steps(self, enabled: bool) -> None:
-        self.seconds = {} if enabled else None
-        for frame in self._frames:
-            frame[frames.BUDGET] = 0 if enabled else _BUDGET
-
     def _carry_on(self, status: int, arrays: tuple[Any, ...]) -> int:
         frame = arrays[0]
         try:
@@ -112,20 +107,20 @@ class Instance:
             while status == frames.PAUSED:
                 if thread_state.cancellation is not None:
                     thread_state.cancellation.check()
-                status = (
-                    self._pool.run(arrays) if self.seconds is None else self._timed_step(arrays, self.seconds)
-                )
+                status = self._timed_step(arrays) if self._profiler else self._pool.run(arrays)
         finally:
             frame[frames.POSITION] = 0
             self._frames.append(frame)
         return status
 
-    def _timed_step(self, arrays: tuple[Any, ...], seconds: dict[int, float]) -> int:
+    def _timed_step(self, arrays: tuple[Any, ...]) -> int:
         frame = arrays[0]
         position, frame[frames.BUDGET] = int(frame[frames.POSITION]), 1
         start = time.perf_counter()
         status = self._pool.run(arrays)
-        seconds[position] = seconds.get(position, 0) + time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        if position in self.program.steps:
+            self._profiler.add_step((self, position), self.program.steps[position], seconds)
         frame[frames.BUDGET] = 0
         return status
 

@@ -103,7 +103,14 @@ class Compilations:
             return plan.run(*arrays)
 
         self.instances[key] = Instance(
-            program, target.current(), libraries, states, len(arrays), plan.reference, renew
+            program,
+            target.current(),
+            libraries,
+            states,
+            len(arrays),
+            plan.reference,
+            renew,
+            settings.profiler,
         )
         return self.instances[key].run
 
@@ -143,11 +150,11 @@ class Compilations:
                     refusal.instruction, str(refusal.cause), isinstance(refusal.cause, UnsupportedList)
                 )
             except Unsupported as reason:
-                plan.reasons["region"] = str(reason)
+                plan.note("region", str(reason))
                 return plan.reference
             except (errors.OpError, ValueError, IndexError, ArithmeticError) as error:
                 # The reference kernels say what is wrong. A variable with no value may have one next time.
-                plan.reasons["region"] = repr(error)
+                plan.note("region", repr(error))
                 return None
             if len(self._waiting) >= 16:
                 self._waiting.pop(next(iter(self._waiting)))

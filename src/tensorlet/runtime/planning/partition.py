@@ -16,18 +16,16 @@ _LIST_OPS = frozenset(
     "TensorList" + name
     for name in "Reserve FromTensor GetItem SetItem Stack Gather ScatterIntoExistingList Length".split()  # noqa: SIM905
 )
-_COMPILED = frozenset(d for d in dtypes.ALL if d.kind in ("int", "uint", "bool", "resource")) | {
+COMPILED_DTYPES = frozenset(d for d in dtypes.ALL if d.kind in ("int", "uint", "bool", "resource")) | {
     dtypes.float32,
     dtypes.float64,
 }
-#: Parts of the names of the ops that make a region worth compiling, however few its instructions.
-_HEAVY = ("MatMul", "Conv", "Pool", "Einsum", "While", "LSTM", "GRU")
 
 Refused = Callable[[Instruction], bool]
 
 
 def is_heavy(instructions: Sequence[Instruction]) -> bool:
-    return any(part in name for name in {item.bound.op.name for item in instructions} for part in _HEAVY)
+    return any(item.bound.op.is_heavy for item in instructions)
 
 
 def touches_lists(bound: Bound) -> bool:
@@ -59,11 +57,13 @@ def _classify(listing: Listing, refused: Refused) -> tuple[list[bool], set[int]]
         if op.name in _CONTROL_FLOW:
             able = all(map(_is_compiled, bound.functions))
         elif op.name in _LIST_OPS:
-            able = bound.attrs.get("element_dtype", dtypes.int32) in _COMPILED
+            able = bound.attrs.get("element_dtype", dtypes.int32) in COMPILED_DTYPES
         else:
             data = [dtype for slot, dtype in zip(instruction.inputs, bound.input_dtypes) if slot not in early]
             able = foldable or (
-                op.portable and not op.wants_site and _COMPILED.issuperset((*data, *bound.output_dtypes))
+                op.portable
+                and not op.wants_site
+                and COMPILED_DTYPES.issuperset((*data, *bound.output_dtypes))
             )
         able = able and not refused(instruction)
         traceable.append(able)

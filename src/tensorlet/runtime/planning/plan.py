@@ -26,8 +26,7 @@ _FEWEST_INSTRUCTIONS = 12
 _FEWEST_ELEMENTS = 1 << 14
 #: Between host kernels, a light region must be longer to be worth the call.
 _FEWEST_BETWEEN = 6
-#: Past this many combinations of shapes, a light region is compiled only for one that keeps coming back.
-EAGERLY_COMPILED = 4
+#: How often a light region must meet yet another combination of shapes before it is compiled for that too.
 _SIGHTINGS = 16
 _DEEPEST_SPLIT = 8
 
@@ -56,8 +55,13 @@ class Plan:
         on_host: Callable[[Runner], Runner] = lambda runner: runner,
         refused: Refused = lambda _: False,
         depth: int = 0,
+        eagerly_compiled: int = 4,
     ) -> None:
-        """`known` has the listing's variables among it. With an `identity`, programs are kept on disk."""
+        """`known` has the listing's variables among it. With an `identity`, programs are kept on disk.
+
+        Past `eagerly_compiled` combinations of shapes, another is compiled only once that pays.
+        """
+        self._eagerly_compiled, self._epoch = eagerly_compiled, settings.epoch
         self._make_listing, self.input_dtypes, self.known, self.scope = (
             make_listing,
             input_dtypes,
@@ -138,9 +142,15 @@ class Plan:
                 steps += group
         return self._on_host(straight_line(listing, steps, self.scope))
 
+    def note(self, what: str, reason: str) -> None:
+        """Records why an op, or the whole "region", is not compiled."""
+        self.reasons[what] = reason
+        if settings.profiler:
+            settings.profiler.refusals[what] = reason
+
     def without(self, culprit: Instruction, reason: str, lists: bool) -> Runner:
         """A runner that leaves an instruction, and others of its kind, to the host."""
-        self.reasons[culprit.bound.op.name] = reason
+        self.note(culprit.bound.op.name, reason)
         if self._depth >= _DEEPEST_SPLIT:
             return self._reference
 
@@ -175,14 +185,16 @@ class Plan:
             )
             if len(self.listing.instructions) < _FEWEST_INSTRUCTIONS and elements < _FEWEST_ELEMENTS:
                 return self._reference
-            if self.specialisations >= EAGERLY_COMPILED and self._sightings[key] < _SIGHTINGS:
+            if self.specialisations >= self._eagerly_compiled and self._sightings[key] < _SIGHTINGS:
                 return None
         self.specialisations += 1
-        patience = None if self.specialisations <= EAGERLY_COMPILED else self._sightings[key]
+        patience = None if self.specialisations <= self._eagerly_compiled else self._sightings[key]
         return self.compilations.make(key, arrays, patience)
 
     def _miss(self, key: Any, arrays: Sequence[Any]) -> Runner:
         with self.lock:
+            if self._epoch != settings.epoch:
+                self._start_afresh()
             while True:
                 steering = self.steering
                 whole = (key, *(arrays[position].tobytes() for position in steering)) if steering else key
@@ -195,6 +207,14 @@ class Plan:
             if len(self._runners) > _MOST_RUNNERS:
                 self.forget(next(iter(self._runners)))
             return runner
+
+    def _start_afresh(self) -> None:
+        """Drops what was made under other settings."""
+        self._epoch, self.specialisations, self.parts = settings.epoch, 0, []
+        self._runners.clear()
+        self._splits.clear()
+        for name in ("_reference", "_divided", "compilations"):
+            vars(self).pop(name, None)
 
     def steer_by(self, positions: set[int]) -> None:
         self.steering = sorted({*self.steering, *positions})

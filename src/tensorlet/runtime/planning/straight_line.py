@@ -12,6 +12,7 @@ from tensorlet.core.arrays import QUIET
 from tensorlet.core.binding import KERNEL_ERRORS
 from tensorlet.core.sites import Scope, Site
 from tensorlet.graph.listing import Instruction, Listing
+from tensorlet.runtime.settings import settings
 
 Runner = Callable[..., list[Any]]
 #: Python compiles a very long function in quadratic time, so a longer listing is cut into several.
@@ -64,6 +65,8 @@ def _generate(listing: Listing, steps: Sequence[Instruction | Region], scope: Sc
             if last_uses[s] == number and s not in kept
         ]
         lines.append(_statement(number, step, scope, names) + (f"; del {_names(done)}" if done else ""))
+        if settings.profiler and isinstance(step, Instruction):
+            names[f"k{number}"] = settings.profiler.timed(step, names[f"k{number}"])
     exec("\n ".join([*lines, f"return [{_names(listing.outputs)}]"]), names)
     body, quiet_context = names["run"], QUIET.copy
 

@@ -1,0 +1,28 @@
+"""Eager ops on large tensors use the compiled kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorlet.core.binding import Bound
+from tensorlet.core.sites import EAGER_SCOPE
+from tensorlet.graph.ir import Graph, Node
+from tensorlet.graph.listing import Instruction, Listing
+from tensorlet.runtime.planning.plan import Plan
+
+#: One op of one dtype serves a whole program, so it meets more shapes than a function does.
+_EAGERLY_COMPILED = 32
+
+
+def _plan_for(bound: Bound) -> Plan:
+    count = len(bound.input_dtypes)
+    inputs, outputs = list(range(count)), list(range(count, count + len(bound.output_dtypes)))
+    node = Node(Graph(), "", bound.op.name, bound.attrs)
+    listing = Listing([Instruction(node, bound, tuple(inputs), tuple(outputs))], inputs, outputs, {})
+    return Plan(lambda: listing, bound.input_dtypes, (), EAGER_SCOPE, eagerly_compiled=_EAGERLY_COMPILED)
+
+
+def run_large(bound: Bound, arrays: Sequence[Any]) -> list[Any]:
+    plan = bound.cache.get(Plan) or bound.cache.setdefault(Plan, _plan_for(bound))
+    return plan.run(*arrays)
