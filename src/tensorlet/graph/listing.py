@@ -28,6 +28,8 @@ class Instruction(NamedTuple):
     #: Slots. Each is written once.
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    #: The device names of the calls around the node, outermost first, and then its own.
+    devices: tuple[str, ...] = ()
 
 
 class Listing(NamedTuple):
@@ -43,6 +45,7 @@ class _Activation(NamedTuple):
     remaining: Iterator[Node]
     slots: dict[int, int]
     call: Node | None
+    devices: tuple[str, ...] = ()
 
 
 def _activate(function: Function, arguments: Sequence[int], call: Node | None) -> _Activation:
@@ -62,16 +65,17 @@ def inline(function: Function) -> Listing:
     listing = Listing([], [next(fresh) for _ in function.inputs], [], {})
     stack, active, visited = [_activate(function, listing.inputs, None)], {function}, 0
     while stack:
-        current, remaining, slots, call = stack[-1]
+        current, remaining, slots, call, around = stack[-1]
         for node in remaining:
             bound, inputs, visited = node.bound, [slots[id(source)] for source in node.inputs], visited + 1
+            devices = (*around, node.device) if node.device else around
             callee = bound.attrs["f"] if node.type in _CALLS else None
             if isinstance(callee, Function) and callee not in active:
                 if visited > MOST_INLINED:
                     raise errors.ResourceExhaustedError(
                         f"{function.name} expands to over {MOST_INLINED} nodes."
                     )
-                stack.append(_activate(callee, inputs, node))
+                stack.append(_activate(callee, inputs, node)._replace(devices=devices))
                 active.add(callee)
                 break
             outputs = inputs if node.type in _PASSING else [next(fresh) for _ in node.outputs]
@@ -79,7 +83,7 @@ def inline(function: Function) -> Listing:
             if node.type == "Const" and bound.attrs["value"].dtype is bound.attrs["dtype"]:
                 listing.constants[outputs[0]] = bound.attrs["value"]._array
             elif node.type not in _PASSING:
-                listing.instructions.append(Instruction(node, bound, tuple(inputs), tuple(outputs)))
+                listing.instructions.append(Instruction(node, bound, tuple(inputs), tuple(outputs), devices))
         else:
             active.remove(stack.pop().function)
             results = [slots[id(output)] for output in current.outputs]

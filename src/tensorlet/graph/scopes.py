@@ -42,7 +42,10 @@ def init_scope() -> Iterator[None]:
     """Leaves every trace and pauses every tape, so that ops run once instead of at each call."""
     prefix = get_current_name_scope()
     with (
-        using(handler=outermost_graph() if inside_function() else state.handler, recorders=()),
+        using(
+            handler=(outermost_graph() or state.eager_handler) if inside_function() else state.handler,
+            recorders=(),
+        ),
         name_scope(prefix + "/") if prefix else nullcontext(),
         control_dependencies(None),
     ):

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from tensorlet.core import dtypes, errors
+from tensorlet.core import dtypes, errors, hooks
 from tensorlet.core.dispatch import state, using
 from tensorlet.core.sites import EAGER_SCOPE, Scope
 from tensorlet.graph.function import Function
+from tensorlet.graph.ir import Node
 from tensorlet.graph.listing import Listing, listing_of, with_known_inputs
-from tensorlet.graph.support import check_supported
+from tensorlet.graph.support import check_supported, reachable_nodes
 from tensorlet.runtime.planning.plan import Plan
 from tensorlet.runtime.planning.straight_line import Runner
 
@@ -28,6 +29,11 @@ def _noting_feeds(runner: Runner) -> Runner:
     return run
 
 
+def _may_need_splitting(node: Node) -> bool:
+    """A loaded model runs on the CPU wherever its nodes are pinned."""
+    return bool(node.device and node.rights is None) or node.type.startswith("Collective")
+
+
 class Executable:
     """A function that is ready to run in one scope. It may be called from many threads."""
 
@@ -37,6 +43,8 @@ class Executable:
     def _listing(self, captured: Sequence[Any]) -> Listing:
         if "listing" not in self.function.cache:
             check_supported(self.function)
+        if any(map(_may_need_splitting, reachable_nodes(self.function))):
+            return with_known_inputs(hooks.placed_listing(self.function, self.scope), captured)
         return with_known_inputs(listing_of(self.function), captured)
 
     def plan(self, captured: Sequence[Any] = (), **options: Any) -> Plan:

@@ -47,7 +47,7 @@ class _Creators(threading.local):
 
 _creators = _Creators()
 _serials = itertools.count()
-#: By the id of the state, which its variable keeps alive.
+#: By the id of the state, or of the handle on another device, which its variable keeps alive.
 _variables: weakref.WeakValueDictionary[int, Variable] = weakref.WeakValueDictionary()
 
 
@@ -64,9 +64,9 @@ def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[Non
 
 def variable_of(handle: Any) -> Variable | None:
     """The variable that an eager handle belongs to, if it is still alive."""
-    if type(handle) is not EagerTensor or handle.dtype is not dtypes.resource or handle._array.shape:
+    if handle.dtype is not dtypes.resource:
         return None
-    return _variables.get(id(handle._array[()]))
+    return _variables.get(id(handle._array[()] if isinstance(handle, EagerTensor) else handle))
 
 
 def note_access(variable: Variable) -> None:
@@ -94,7 +94,7 @@ class _VariableType(type):
 class Variable(Operators, metaclass=_VariableType):
     """A tensor whose value can be replaced. Tapes watch the trainable ones unasked."""
 
-    #: None for a variable whose handle is symbolic.
+    #: None for a variable whose handle is symbolic, or is not in host memory.
     state: VariableState | None
     handle: Any
     #: In a TF1-style graph: the node that sets the first value, and that value.
@@ -140,13 +140,18 @@ class Variable(Operators, metaclass=_VariableType):
             return
         value, known = _first_value(initial_value, dtype, shape)
         prefix = getattr(state, "name_scope", "") if graph is None else graph._prefix
-        self._own(VariableState(value.dtype.base_dtype, known, prefix + (name or "Variable")), None, options)
+        if state.eager_handler is None:
+            self._own(
+                VariableState(value.dtype.base_dtype, known, prefix + (name or "Variable")), None, options
+            )
+        else:
+            self._own_on_device(value.dtype.base_dtype, known, prefix + (name or "Variable"), options)
         while graph is not None and not hasattr(graph, "create_variable"):
             graph = getattr(graph, "outer_graph", None)
         if graph is not None:
             graph.create_variable(self, value)
-        elif isinstance(value, EagerTensor):
-            self.state.write(value._array)  # type: ignore[union-attr]
+        elif isinstance(value, EagerTensor) and self.state is not None:
+            self.state.write(value._array)
         else:
             raw.AssignVariableOp(self.handle, value)
 
@@ -171,6 +176,26 @@ class Variable(Operators, metaclass=_VariableType):
         )
         self.state = held
         _variables[id(held)] = self
+
+    def _own_on_device(self, dtype: dtypes.DType, shape: shapes.Shape, name: str, options: Any) -> None:
+        from tensorlet.ops.variables import ANONYMOUS
+        from tensorlet.runtime.devices.executors import finished
+
+        with using(handler=state.eager_handler, recorders=()):
+            handle = finished(
+                raw.VarHandleOp(dtype=dtype, shape=shape, shared_name=ANONYMOUS, debug_name=name)
+            )
+        self._describe(handle, dtype, shape, name, options)
+        self.state = handle._array[()] if isinstance(handle, EagerTensor) else None
+        _variables[id(self.state or handle)] = self
+
+    def _restore(self, array: Any, source: Callable[[], Any] | None = None) -> None:
+        """Takes a value from a checkpoint. `source` can read it again."""
+        if self.state is not None and state.executor is None:
+            self.state.write(array, source)
+        else:
+            value = EagerTensor(source() if array is None and source else array, self.dtype)
+            raw.AssignVariableOp(self.handle, value)
 
     @classmethod
     def from_state(
@@ -353,8 +378,18 @@ class Variable(Operators, metaclass=_VariableType):
         if node is None:
             updated.name = "UnreadVariable"
         elif not node.graph.building_function:
-            updated._update = node
+            updated._update, updated._snapshot = node, None
         return updated
+
+    def _as_graph_element(self) -> Any:
+        """What a session fetches for this variable."""
+        if self.state is None and getattr(self, "_snapshot", None) is None:
+            graph = self.graph
+            was_finalized, graph.finalized = graph.finalized, False
+            with graph.as_default(), graph.control_dependencies(None):
+                self._snapshot = self.read_value()
+            graph.finalized = was_finalized
+        return getattr(self, "_snapshot", None)
 
     def assign(
         self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
@@ -512,7 +547,7 @@ def _first_value(initial: Any, dtype: Any, shape: Any) -> tuple[Tensor, shapes.S
 
 def _rebuild(cls: type[Variable], value: Any, shape: shapes.Shape, name: str, options: Any) -> Variable:
     held = VariableState(value.dtype, shape, name.partition(":")[0])
-    held.write(value._array)
+    held.write(value.__array__())
     variable = object.__new__(cls)
     variable._own(held, name, options)
     return variable

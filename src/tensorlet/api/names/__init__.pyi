@@ -7,6 +7,7 @@ from . import config as config
 from . import debugging as debugging
 from . import dtypes as dtypes
 from . import errors as errors
+from . import experimental as experimental
 from . import image as image
 from . import initializers as initializers
 from . import io as io
@@ -192,6 +193,7 @@ from tensorlet.api.text.strings import as_string as as_string
 from tensorlet.api.text.strings import fingerprint as fingerprint
 from tensorlet.core.conversion import constant as constant
 from tensorlet.core.conversion import convert_to_tensor as convert_to_tensor
+from tensorlet.core.device_names import DeviceSpec as DeviceSpec
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType
 from tensorlet.core.dtypes import as_dtype as as_dtype
@@ -239,6 +241,7 @@ from tensorlet.ops.ragged_tensor import RaggedTensor as RaggedTensor
 from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
 from tensorlet.ops.sparse_tensor import SparseTensorSpec as SparseTensorSpec
+from tensorlet.runtime.devices.scopes import device as device
 from tensorlet.runtime.variables import Variable as Variable
 from tensorlet.runtime.variables import VariableAggregation as VariableAggregation
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization

@@ -24,3 +24,5 @@ from tensorlet.api.debugging import assert_type as assert_type
 from tensorlet.api.debugging import disable_traceback_filtering as disable_traceback_filtering
 from tensorlet.api.debugging import is_numeric_tensor as is_numeric_tensor
 from tensorlet.api.debugging import is_traceback_filtering_enabled as is_traceback_filtering_enabled
+from tensorlet.api.devices import get_log_device_placement as get_log_device_placement
+from tensorlet.api.devices import set_log_device_placement as set_log_device_placement

@@ -1,1 +1,3 @@
+from tensorlet.api.devices import gpu_device_name as gpu_device_name
+from tensorlet.api.devices import is_gpu_available as is_gpu_available
 from tensorlet.transforms.gradients.finite_differences import compute_gradient as compute_gradient

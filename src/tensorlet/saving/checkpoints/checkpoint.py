@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, errors
 from tensorlet.core.conversion import convert_to_tensor
-from tensorlet.core.dispatch import executing_eagerly
+from tensorlet.core.dispatch import executing_eagerly, state
 from tensorlet.core.registry import raw
 from tensorlet.core.resources import VariableState
 from tensorlet.core.tensor import EagerTensor, Tensor
@@ -29,7 +29,7 @@ def write_values(prefix: str, values: Mapping[str, Any], object_graph: bytes) ->
 
     def items() -> Iterator[bundle.Saved]:
         for key, value in values.items():
-            is_held = isinstance(value, Variable) and value.state is not None
+            is_held = isinstance(value, Variable) and value.state is not None and state.executor is None
             array = value.state.peek() if is_held else convert_to_tensor(value)
             yield bundle.Saved(key, np.asarray(array), value.dtype)
         yield bundle.Saved(OBJECT_GRAPH_KEY, np.array(object_graph, object), dtypes.string)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from tensorlet.core import errors, shapes
-from tensorlet.core.resources import VariableState
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.formats import protos
 from tensorlet.formats.slices import CheckpointReader
@@ -31,7 +30,7 @@ class _Changes:
 
     def __init__(self, reader: CheckpointReader, fetch: Fetch | None) -> None:
         self._reader, self._fetch = reader, fetch or (lambda variable, key: (reader.read(key),))
-        self._variables: list[tuple[VariableState, tuple[Any, ...]]] = []
+        self._variables: list[tuple[Variable, tuple[Any, ...]]] = []
         self._others: list[tuple[Trackable, dict[str, Any], dict[str, Any]]] = []
 
     def _check_dtype(self, key: str, wanted: Any) -> tuple[int, ...]:
@@ -43,16 +42,15 @@ class _Changes:
         return shape
 
     def add_variable(self, variable: Variable, key: str) -> None:
-        held = variable.state
-        if held is None:
+        if hasattr(variable.handle, "graph"):
             raise NotImplementedError(f"{variable.name} is in a tf.Graph: use tf.compat.v1.train.Saver.")
-        shape = self._check_dtype(key, held.dtype)
-        if not shapes.compatible(shape, held.shape):
+        shape = self._check_dtype(key, variable.dtype)
+        if not shapes.compatible(shape, variable._shape if variable.state is None else variable.state.shape):
             raise ValueError(
                 f"Received incompatible tensor with shape {shape} when attempting to restore variable "
                 f"with shape {variable.shape} and name {variable.name}, from {key} in {self._reader.path}."
             )
-        self._variables.append((held, self._fetch(variable, key)))
+        self._variables.append((variable, self._fetch(variable, key)))
 
     def add_tensors(self, trackable: Trackable, key_prefix: str) -> None:
         before, after = trackable._serialize_to_tensors(), {}
@@ -71,8 +69,8 @@ class _Changes:
                 for changed, before, _ in self._others[: done + 1]:
                     changed._restore_from_tensors(before)
                 raise
-        for held, arguments in self._variables:
-            held.write(*arguments)
+        for variable, arguments in self._variables:
+            variable._restore(*arguments)
 
 
 class Restoration:

@@ -181,7 +181,7 @@ class ConcreteFunction(QuickCalls):
     @cached_property
     def on_arrays(self) -> Callable[..., Any] | None:
         """A function from flat host arrays to the structured result, unless a capture is not on the host."""
-        if any(type(tensor) is not EagerTensor for tensor in self.captured_inputs):
+        if not all(isinstance(tensor, EagerTensor) for tensor in self.captured_inputs):
             return None
         run = executable_for(self.graph_function).with_captures([t._array for t in self.captured_inputs])
         return _with_structure(run, self.output_signature, self.graph_function.output_dtypes)

@@ -7,6 +7,7 @@ from . import data as data
 from . import debugging as debugging
 from . import dtypes as dtypes
 from . import errors as errors
+from . import experimental as experimental
 from . import gfile as gfile
 from . import image as image
 from . import initializers as initializers
@@ -27,6 +28,7 @@ from . import signal as signal
 from . import sparse as sparse
 from . import spectral as spectral
 from . import strings as strings
+from . import test as test
 from . import train as train
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.api.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape
@@ -393,6 +395,7 @@ from tensorlet.api.text.strings import join as _string_join
 from tensorlet.api.text.strings import strip as _string_strip
 from tensorlet.api.text.strings import to_hash_bucket_fast as _string_to_hash_bucket_fast
 from tensorlet.api.text.strings import to_hash_bucket_strong as _string_to_hash_bucket_strong
+from tensorlet.core.device_names import DeviceSpec as DeviceSpec
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType
 from tensorlet.core.dtypes import as_dtype as as_dtype

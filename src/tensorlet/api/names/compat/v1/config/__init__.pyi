@@ -1,5 +1,17 @@
+from . import experimental as experimental
 from . import optimizer as optimizer
 from . import threading as threading
+from tensorlet.api.devices import LogicalDevice as LogicalDevice
+from tensorlet.api.devices import LogicalDeviceConfiguration as LogicalDeviceConfiguration
+from tensorlet.api.devices import PhysicalDevice as PhysicalDevice
+from tensorlet.api.devices import get_logical_device_configuration as get_logical_device_configuration
+from tensorlet.api.devices import get_soft_device_placement as get_soft_device_placement
+from tensorlet.api.devices import get_visible_devices as get_visible_devices
+from tensorlet.api.devices import list_logical_devices as list_logical_devices
+from tensorlet.api.devices import list_physical_devices as list_physical_devices
+from tensorlet.api.devices import set_logical_device_configuration as set_logical_device_configuration
+from tensorlet.api.devices import set_soft_device_placement as set_soft_device_placement
+from tensorlet.api.devices import set_visible_devices as set_visible_devices
 from tensorlet.transforms.tracing.polymorphic import functions_run_eagerly as _experimental_functions_run_eagerly
 from tensorlet.transforms.tracing.polymorphic import run_functions_eagerly as _experimental_run_functions_eagerly
 from tensorlet.transforms.tracing.polymorphic import functions_run_eagerly as functions_run_eagerly

@@ -1,0 +1,18 @@
+from tensorlet.api.devices import LogicalDeviceConfiguration as _VirtualDeviceConfiguration
+from tensorlet.api.devices import get_device_details as get_device_details
+from tensorlet.api.devices import get_device_policy as get_device_policy
+from tensorlet.api.devices import get_memory_growth as get_memory_growth
+from tensorlet.api.devices import get_synchronous_execution as get_synchronous_execution
+from tensorlet.api.devices import get_logical_device_configuration as _get_virtual_device_configuration
+from tensorlet.api.devices import get_visible_devices as get_visible_devices
+from tensorlet.api.devices import list_logical_devices as list_logical_devices
+from tensorlet.api.devices import list_physical_devices as list_physical_devices
+from tensorlet.api.devices import set_device_policy as set_device_policy
+from tensorlet.api.devices import set_memory_growth as set_memory_growth
+from tensorlet.api.devices import set_synchronous_execution as set_synchronous_execution
+from tensorlet.api.devices import set_logical_device_configuration as _set_virtual_device_configuration
+from tensorlet.api.devices import set_visible_devices as set_visible_devices
+
+VirtualDeviceConfiguration = _VirtualDeviceConfiguration
+get_virtual_device_configuration = _get_virtual_device_configuration
+set_virtual_device_configuration = _set_virtual_device_configuration

@@ -1,0 +1,1 @@
+"""Collective ops, and the transport that joins their members."""

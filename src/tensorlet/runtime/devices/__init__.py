@@ -1,0 +1,1 @@
+"""Devices, and how ops and functions are placed on them."""

@@ -1,0 +1,210 @@
+"""Runs functions whose nodes, or whose inputs, are on several devices."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, deque
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+from tensorlet.core import dtypes, errors
+from tensorlet.core.binding import Bound
+from tensorlet.core.device_names import as_spec
+from tensorlet.core.dispatch import state
+from tensorlet.core.sites import Scope
+from tensorlet.core.tensor import EagerTensor
+from tensorlet.graph.function import Function
+from tensorlet.graph.ir import Graph
+from tensorlet.graph.listing import Instruction, Listing, listing_of
+from tensorlet.graph.support import reachable_nodes
+from tensorlet.runtime.context import running_device
+from tensorlet.runtime.devices.cancellation import Team
+from tensorlet.runtime.devices.device import Device, alias, is_literal, to_host
+from tensorlet.runtime.devices.packed import PackedTensor
+from tensorlet.runtime.devices.placement import outside_scopes, resource_home, run_on, with_literals_on
+from tensorlet.runtime.devices.splitting import (
+    PLACED,
+    Step,
+    control_flow_kind,
+    is_collective,
+    split,
+)
+from tensorlet.runtime.functional_ops import is_true
+
+_MOST_SPLITS = 32
+_labels = itertools.count(1)
+
+
+class _SplitFunction:
+    """The steps of a function for one arrangement of devices."""
+
+    def __init__(self, function: Function, default: Device, homes: Sequence[Device | None]) -> None:
+        self.steps = split(function, default, homes, f"part{next(_labels)}")
+        self.function, self.listing = function, listing_of(function)
+        self.is_concurrent = len({step.device for step in self.steps if step.waits}) > 1
+        self.constants: dict[int, Any] = {}
+        for step in self.steps:
+            for slot, dtype in zip(step.inputs, step.bound.input_dtypes):
+                if slot in self.listing.constants and slot not in self.constants:
+                    tensor = EagerTensor(self.listing.constants[slot], dtype)
+                    stays = is_literal(tensor) or step.device.is_custom or not dtype.is_numeric
+                    self.constants[slot] = tensor if stays else outside_scopes(step.device.receive, tensor)
+        for slot, dtype in zip(self.listing.outputs, function.output_dtypes):
+            if slot in self.listing.constants:
+                self.constants.setdefault(slot, EagerTensor(self.listing.constants[slot], dtype))
+        self.reads = Counter([*self.listing.outputs, *(slot for step in self.steps for slot in step.inputs)])
+
+    @cached_property
+    def _followers(self) -> list[list[int]]:
+        """For each step, the later ones that read its results, or share its device's state or its resources."""
+        followers: list[list[int]] = [[] for _ in self.steps]
+        latest: dict[Any, int] = {}
+        for number, step in enumerate(self.steps):
+            shared: list[Any] = [step.device] * bool(step.bound.state)
+            if not (step.waits and is_collective(step.instructions[0].node)):
+                shared += [s for s, d in zip(step.inputs, step.bound.input_dtypes) if d is dtypes.resource]
+            for earlier in {latest[key] for key in (*step.inputs, *shared) if key in latest}:
+                followers[earlier].append(number)
+            latest.update(dict.fromkeys((*step.outputs, *shared), number))
+        return followers
+
+    def run(self, inputs: Sequence[Any], scope: Scope) -> list[Any]:
+        values, reads = self.constants | dict(zip(self.listing.inputs, inputs)), self.reads.copy()
+        unstarted = dict(enumerate(self.steps))
+
+        def start(number: int) -> Any:
+            step = unstarted.pop(number)
+            job = partial(_run_step, step, [values[slot] for slot in step.inputs], scope)
+            for slot in step.inputs:
+                reads[slot] -= 1
+                if not reads[slot]:
+                    del values[slot]
+            return job
+
+        try:
+            if self.is_concurrent:
+                self._run_concurrently(start, values)
+            else:
+                for number, step in enumerate(self.steps):
+                    if state.cancellation is not None:
+                        state.cancellation.check()
+                    values.update(zip(step.outputs, start(number)()))
+        except BaseException as error:
+            if not self.is_concurrent and not isinstance(state.cancellation, Team):
+                self._abandon(list(unstarted.values()), values, error)
+            raise
+        return [alias(values[slot]) for slot in self.listing.outputs]
+
+    def _run_concurrently(self, start: Any, values: dict[int, Any]) -> None:
+        """Each step that may wait gets a thread. The others run here as they become ready."""
+        missing = Counter(itertools.chain(*self._followers))
+        ready = deque(number for number in range(len(self.steps)) if not missing[number])
+        with Team() as team:
+            while ready or team.running:
+                if not ready:
+                    number, outputs = team.next_result()
+                elif self.steps[number := ready.popleft()].waits:
+                    team.start(number, start(number))
+                    continue
+                else:
+                    team.check()
+                    outputs = start(number)()
+                values.update(zip(self.steps[number].outputs, outputs))
+                missing.subtract(self._followers[number])
+                ready.extend(later for later in self._followers[number] if not missing[later])
+
+    def _abandon(self, steps: Sequence[Step], values: dict[int, Any], error: BaseException) -> None:
+        """Releases those who wait at the next collective, which this call will never reach."""
+        step = next((step for step in steps if step.waits), None)
+        if step is not None and step.device.is_host and is_collective(step.instructions[0].node):
+            from tensorlet.runtime.collectives.ops import meeting_of
+
+            [item], constants = step.instructions, self.listing.constants
+            known = [constants.get(slot, getattr(values.get(slot), "_array", None)) for slot in item.inputs]
+            if meeting := meeting_of(item.bound, known):
+                step.device.context.collectives.abandon(meeting, step.device.spec, error)
+
+
+def _run_step(step: Step, inputs: list[Any], scope: Scope) -> list[Any]:
+    device: Any = step.device
+    if step.is_driven:
+        return run_across_devices(device, step.bound, inputs, scope)
+    if device.is_host:
+        inputs = [t.member_for(device) if isinstance(t, PackedTensor) else to_host(t) for t in inputs]
+        return device.execute(step.bound, inputs, scope)
+    return run_on(device, step.bound, with_literals_on(device, inputs))
+
+
+def call_function(function: Function, device: Device, inputs: Sequence[Any], scope: Scope) -> list[Any]:
+    """Calls a function whose unplaced nodes run on `device`. Each result stays where it was made."""
+    context = device.context
+    homes = [resource_home(context, tensor) for tensor in inputs if tensor.dtype is dtypes.resource]
+    splits = function.cache.setdefault(_SplitFunction, {})
+    key = (device, context.epoch, context.soft_placement, *homes)
+    found = splits.get(key)
+    if found is None:
+        if len(splits) >= _MOST_SPLITS:
+            splits.clear()
+        found = splits[key] = _SplitFunction(function, device, homes)
+    return found.run(inputs, scope)
+
+
+def run_across_devices(
+    device: Device, bound: Bound, inputs: Sequence[Any], scope: Scope | None = None
+) -> list[Any]:
+    """Runs a call, a conditional or a loop from this thread, wherever its nodes and its inputs are."""
+    kind, functions = control_flow_kind(bound), bound.functions
+    call = partial(call_function, device=device, scope=scope or device.context.scope)
+    if kind is None:
+        return run_on(device, bound, inputs)
+    if kind == "PartitionedCall":
+        return call(functions[0], inputs=inputs)
+    if kind == "While":
+        values = list(map(alias, inputs))
+        while is_true(to_host(call(functions[0], inputs=values)[0])._array):
+            if state.cancellation is not None:
+                state.cancellation.check()
+            values = call(functions[1], inputs=values)
+        return values
+    choice = to_host(inputs[0])._array
+    if kind == "Case" and choice.shape != ():
+        raise errors.InvalidArgumentError("branch_index must be a scalar")
+    index = int(choice) if kind == "Case" else int(not is_true(choice))
+    return call(functions[index if 0 <= index < len(functions) else -1], inputs=inputs[1:])
+
+
+class _SplitExecutable:
+    """Stands in for an `Executable`, for a caller that has host arrays and wants host arrays."""
+
+    def __init__(self, function: Function, scope: Scope) -> None:
+        self.function, self.scope = function, scope
+
+    def run(self, arrays: Sequence[Any]) -> list[Any]:
+        inputs = list(map(EagerTensor, arrays, self.function.input_dtypes))
+        return [to_host(t)._array for t in call_function(self.function, running_device(), inputs, self.scope)]
+
+
+def _runs_as_one_plan(function: Function) -> bool:
+    """Logical CPUs share their memory, so pins to them matter only to collectives."""
+    host = running_device()
+    for node in reachable_nodes(function):
+        if is_collective(node):
+            return False
+        if node.device and node.rights is None:
+            found = host.context.find_device(as_spec(node.device))
+            if found is None or not found.is_host:
+                return False
+    return True
+
+
+def placed_listing(function: Function, scope: Scope) -> Listing:
+    """What a host plan runs for a function with pins or collectives: its own listing, or one split call."""
+    if PLACED in function.cache or _runs_as_one_plan(function):
+        return listing_of(function)
+    stand_in = Function(function.name, function.body)
+    stand_in.cache[scope] = _SplitExecutable(function, scope)
+    count = len(function.inputs)
+    inputs, outputs = range(count), range(count, count + len(function.outputs))
+    node = Graph().add_node(function.name, stand_in._call)
+    return Listing([Instruction(node, node.bound, tuple(inputs), tuple(outputs))], [*inputs], [*outputs], {})

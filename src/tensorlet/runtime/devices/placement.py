@@ -1,0 +1,132 @@
+"""Chooses the device for an op, brings the inputs there and runs it."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tensorlet.core import dtypes, errors, facts, hooks
+from tensorlet.core.binding import Bound
+from tensorlet.core.device_names import DeviceSpec
+from tensorlet.core.dispatch import state
+from tensorlet.core.tensor import EagerTensor
+from tensorlet.runtime.context import Context
+from tensorlet.runtime.devices.device import Device, DeviceTensor, alias, home_of, is_literal
+from tensorlet.runtime.devices.packed import PackedTensor
+
+#: The ops with which a program asks for a copy.
+_COPIES = ("Identity", "IdentityN")
+
+
+def outside_scopes(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a device's own code, whose ops must reach neither that device, a trace nor a tape."""
+    before = state.handler, state.eager_handler, state.device, state.executor, state.recorders
+    state.handler = state.eager_handler = state.device = state.executor = None
+    state.recorders = ()
+    try:
+        return function(*arguments)
+    finally:
+        state.handler, state.eager_handler, state.device, state.executor, state.recorders = before
+
+
+def resource_home(context: Context, tensor: Any) -> Device | None:
+    """The device that a resource ties its ops to. A packed handle ties them to none."""
+    if tensor.dtype is not dtypes.resource or isinstance(tensor, PackedTensor):
+        return None
+    return home_of(tensor) or context.host
+
+
+def beside(device: Device, homes: Sequence[Device | None], bound: Bound) -> Device:
+    """`device`, unless the op uses a resource in another's memory, and so must run there."""
+    if not bound.functions and not bound.op.name.startswith("Collective"):
+        for home in homes:
+            if home is not None and not (home.is_host and device.is_host):
+                return home
+    return device
+
+
+def with_kernel(device: Device, bound: Bound) -> Device:
+    """`device`, or the CPU if it has no kernel for the op and soft placement is on."""
+    if device.is_host or bound.functions or device.has_kernel(bound):
+        return device
+    if not device.context.soft_placement:
+        raise errors.NotFoundError(f"{device.name} has no kernel for {bound}, and soft placement is off.")
+    return device.context.host
+
+
+def choose(context: Context, requested: Device | None, bound: Bound, inputs: Sequence[Any]) -> Device:
+    homes = list(dict.fromkeys(tensor.home for tensor in inputs if isinstance(tensor, DeviceTensor)))
+    for home in homes:
+        if home.spec.device_type != "COMPOSITE" and not home.context.holds(home):
+            raise errors.InvalidArgumentError(
+                f"An input of {bound.op.name} is on an invalid device: {home.name} was removed or replaced."
+            )
+    if requested is None:
+        custom = [home for home in homes if home.is_custom]
+        if len(custom) > 1:
+            raise errors.InvalidArgumentError(
+                f"{bound.op.name} has inputs on two custom devices, {custom[0].name} and {custom[1].name}. "
+                "Place it on one, or copy the inputs."
+            )
+        requested = next((home for home in (*custom, *homes) if home.attracts(bound)), context.host)
+    if requested.is_custom or (requested.is_host and not homes):
+        return requested
+    ties = [home for tensor in inputs if (home := resource_home(context, tensor)) and not home.is_custom]
+    return with_kernel(beside(requested, ties, bound), bound)
+
+
+def _check_copies(device: Device, bound: Bound, inputs: Sequence[Any]) -> None:
+    policy = device.context.device_policy
+    for index, tensor in enumerate(inputs):
+        is_here = isinstance(tensor, EagerTensor) if device.is_host else home_of(tensor) is device
+        if is_here or is_literal(tensor) or (policy == "silent_for_int32" and tensor.dtype is dtypes.int32):
+            continue
+        message = (
+            f"Tensors on conflicting devices: {bound.op.name} runs on {device.name}, but its input #{index} is on "
+            f"{tensor.device}, and the device policy is '{policy}'. Copy it with tf.identity."
+        )
+        if policy != "warn":
+            raise errors.InvalidArgumentError(message)
+        warnings.warn(message, stacklevel=2)
+
+
+def with_literals_on(device: Any, inputs: Sequence[Any]) -> Sequence[Any]:
+    if device.takes_host_inputs:
+        return inputs
+    return [outside_scopes(device.constant, tensor) if is_literal(tensor) else tensor for tensor in inputs]
+
+
+def run_on(device: Device, bound: Bound, inputs: Sequence[Any]) -> list[Any]:
+    """Runs an op on a device that has been chosen."""
+    inputs = [t.member_for(device) if isinstance(t, PackedTensor) else t for t in inputs]
+    if device.is_host:
+        return device.execute(bound, device.take_inputs(bound, inputs))
+    outputs = outside_scopes(lambda: device.execute(bound, device.take_inputs(bound, inputs)))
+    if (found := tuple(getattr(output, "dtype", None) for output in outputs)) != bound.output_dtypes:
+        raise errors.InternalError(
+            f"{device.name} returned {list(found)} from {bound.op.name}, which gives {list(bound.output_dtypes)}."
+        )
+    given = set(map(id, inputs))
+    outputs = [alias(output) if id(output) in given else output for output in outputs]
+    if bound.op.name == "VarHandleOp" and isinstance(outputs[0], DeviceTensor):
+        outputs[0].held = facts.infer(bound, [])[0].handle
+    return outputs
+
+
+def execute_in(
+    context: Context, spec: DeviceSpec | None, bound: Bound, inputs: Sequence[Any], literals: bool = True
+) -> list[Any]:
+    """Places an op and runs it now. With `literals`, Python's numbers are put on a custom device first."""
+    device = choose(context, context.requested(spec), bound, inputs)
+    if context.logs_placement:
+        print(f"Executing op {bound.op.name} in device {device.name}", file=sys.stderr)
+    if device.is_custom:
+        inputs = with_literals_on(device, inputs) if literals else inputs
+    elif not (device.is_host and all(isinstance(tensor, EagerTensor) for tensor in inputs)):
+        if bound.functions:
+            return hooks.run_across_devices(device, bound, inputs)
+        if context.device_policy != "silent" and bound.op.name not in _COPIES:
+            _check_copies(device, bound, [tensor for tensor in inputs if tensor.dtype is not dtypes.resource])
+    return run_on(device, bound, inputs)
