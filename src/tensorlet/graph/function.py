@@ -12,6 +12,7 @@ from tensorlet.core.binding import Bound
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import dispatch, state
 from tensorlet.core.facts import Fact
+from tensorlet.core.sharing import is_shared
 from tensorlet.core.tensor import EagerTensor, Tensor
 from tensorlet.graph.ir import Graph, Node, Output
 from tensorlet.graph.ordering import needed_in_order
@@ -173,7 +174,12 @@ class FunctionGraph(Graph):
             )
         # A small value that no tape follows is simply part of the function.
         is_plain = tensor.dtype.is_numpy_compatible and tensor._tracks is None
-        if is_plain and type(tensor) is EagerTensor and tensor._array.size <= 128:
+        if (
+            is_plain
+            and type(tensor) is EagerTensor
+            and tensor._array.size <= 128
+            and not is_shared(tensor._array)
+        ):
             with self.control_dependencies(None):
                 return self.constant(tensor, None)
         return self.capture(tensor)
@@ -187,16 +193,19 @@ class FunctionGraph(Graph):
 
     def execute(self, bound: Bound, inputs: Sequence[Any], name: str | None) -> list[Any]:
         outputs = super().execute(bound, inputs, name)
-        # Stateful ops keep the order in which the program made them, though reads may pass each other.
+        self.order_by_state(self.nodes[-1])
+        return outputs
+
+    def order_by_state(self, node: Node) -> None:
+        """Stateful ops keep the order in which the program made them, though reads may pass each other."""
+        bound = node.bound
         if bound.state:
-            node = self.nodes[-1]
             before = self._last_write + (self._reads if bound.state == "writes" else [])
             node.control_inputs = list(dict.fromkeys(node.control_inputs + before))
             if bound.state == "writes":
                 self._last_write, self._reads = [node], []
             else:
                 self._reads.append(node)
-        return outputs
 
     @property
     def effects(self) -> tuple[list[Node], list[Node]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -10,8 +11,10 @@ from tensorlet.core import dtypes, errors, facts, hooks, registry, shapes
 from tensorlet.core.binding import Bound
 from tensorlet.core.dispatch import Handler, state, using
 from tensorlet.core.facts import Fact
+from tensorlet.core.sharing import is_shared
 from tensorlet.core.sites import Rights
 from tensorlet.core.tensor import EagerTensor, Tensor
+from tensorlet.graph.surface import GraphSurface, OperationSurface
 
 
 class Output(Tensor):
@@ -80,6 +83,13 @@ class Output(Tensor):
     def __bool__(self) -> bool:
         raise self._refuse("Using a symbolic tf.Tensor as a Python bool")
 
+    def __index__(self) -> int:
+        # Outside a function any tensor can be fed, so none is sure to keep its value.
+        value = self._fact.value if self.graph.building_function else None
+        if value is None or value.shape or not self.dtype.is_integer:
+            raise TypeError(f"{self!r} cannot be a Python index: it is not an integer known while tracing.")
+        return int(value)
+
     def __iter__(self) -> Iterator[Any]:
         if self._shape is None or self._shape[:1] == (None,):
             raise self._refuse("Iterating over a symbolic tf.Tensor of unknown length")
@@ -95,7 +105,7 @@ class Output(Tensor):
         return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={getattr(self.dtype, 'name', 'unknown')}>"
 
 
-class Node:
+class Node(OperationSurface):
     """One op in a graph. Its op need not be known, nor its attributes valid, until it is needed."""
 
     __slots__ = (
@@ -169,6 +179,10 @@ class Node:
         return f"<tf.Operation '{self.name}' type={self.type}>"
 
 
+#: Nodes whose op nobody has defined yet.
+unknown_nodes: weakref.WeakSet[Node] = weakref.WeakSet()
+
+
 def public_attr(bound: Bound, name: str) -> Any:
     """An attribute as TensorFlow's `get_attr` gives it."""
     attribute, value = bound.op.signature.attrs[name], bound.attrs[name]
@@ -194,9 +208,12 @@ def _infer_upstream(last: Node) -> None:
         if bound := node.try_bind():
             # A loop's back edge has no facts yet.
             known = [s._known or Fact(dtype) for s, dtype in zip(node.inputs, bound.input_dtypes)]
+            fits = [fact.dtype and fact.dtype.base_dtype for fact in known] == [
+                dtype.base_dtype for dtype in bound.input_dtypes
+            ]
             # Running the node will say what is wrong with it.
             with suppress(ValueError, IndexError, errors.OpError):
-                found = facts.infer(bound, known) if len(known) == len(bound.input_dtypes) else found
+                found = facts.infer(bound, known) if fits else found
         for output, fact in zip(node.outputs, found):
             output._known = output._known or fact
 
@@ -207,24 +224,23 @@ class NodeOutputs(list[Output]):
     node: Node
 
 
-class Graph(Handler):
+class Graph(GraphSurface, Handler):
     """A set of nodes. While it is the default graph, ops are added to it instead of being run."""
 
     builds_graph = True
     building_function = False
 
     def __init__(self, name: str = "graph") -> None:
+        super().__init__()
         self.name = name
         #: In order of creation.
         self.nodes: list[Node] = []
         self.by_name: dict[str, Node] = {}
         #: Functions that were imported or added by name, whether or not a node calls them.
         self.library: dict[str, Any] = {}
-        self.collections: dict[str, list[Any]] = {}
         self.seed: int | None = None
         #: The GraphDef version that the nodes were written for, or None for today's.
         self.producer: int | None = None
-        self.current_device = ""
         self._prefix = ""
         self._name_counts: dict[str, int] = {}
         self._control_inputs: list[Node] = []
@@ -307,6 +323,8 @@ class Graph(Handler):
         control_inputs: Sequence[Node] = (),
     ) -> Node:
         """Adds a node under exactly this name, with no checks of its inputs and no inference."""
+        if self.finalized:
+            self._check_not_finalized()
         if name in self.by_name:
             raise ValueError(f"The graph already has a node named '{name}'.")
         if isinstance(op, str):
@@ -317,6 +335,8 @@ class Graph(Handler):
         if bound := node.try_bind():
             node.attrs = bound.attrs
             node.outputs = [Output(node, index, dtype) for index, dtype in enumerate(bound.output_dtypes)]
+        elif node.type not in registry.defined:
+            unknown_nodes.add(node)
         node.inputs, node.control_inputs = list(inputs), list(control_inputs)
         self.nodes.append(node)
         self.by_name[name] = node
@@ -350,7 +370,7 @@ class Graph(Handler):
     def constant(self, tensor: Any, name: str | None) -> Output:
         if not tensor.dtype.is_numpy_compatible:
             raise RuntimeError("An eager resource can be used in a tf.function, but not in a tf.Graph.")
-        if not isinstance(tensor, EagerTensor):
+        if not isinstance(tensor, EagerTensor) or is_shared(tensor._array):
             tensor = EagerTensor(tensor.__array__(), tensor.dtype)
         bound = Bound(registry.lookup("Const"), {"value": tensor, "dtype": tensor.dtype})
         return self.execute(bound, (), name)[0]
@@ -364,7 +384,7 @@ class Graph(Handler):
             raise ValueError(f"{error} [Op:{bound.op.name}, input shapes: {sizes}]") from None
         name = name[:-1] if name and name.endswith("/") else self.unique_name(name or bound.op.name)
         node = self.add_node(name, bound, own, control_inputs=self._control_inputs)
-        node.device = self.current_device
+        self._place(node)
         node.extra_attrs.update(self._gradient_overrides.get(node.type, ()))
         for output, fact in zip(node.outputs, found):
             output._known = fact

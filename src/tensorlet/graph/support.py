@@ -22,9 +22,10 @@ def reachable_nodes(function: Function) -> Iterator[Node]:
                     waiting.append(callee)
 
 
-def _check_node(node: Node) -> None:
+def _check_node(node: Node, must_run: bool) -> None:
     bound = node.bound
-    bound.check_supported()
+    if must_run:
+        bound.check_supported()
     if len(node.inputs) != len(bound.input_dtypes):
         raise errors.InvalidArgumentError(
             f"{len(bound.input_dtypes)} inputs are needed, not {len(node.inputs)}."
@@ -40,8 +41,11 @@ def _check_node(node: Node) -> None:
 
 
 def check_supported(function: Function) -> None:
+    check_nodes(list(reachable_nodes(function)))
+
+
+def check_nodes(nodes: list[Node], must_run: bool = True) -> None:
     """Raises NotFoundError naming every unknown op at once, or else the error of the first bad node."""
-    nodes = list(reachable_nodes(function))
     unknown: dict[str, str] = {}
     for node in nodes:
         if node._bound is None and registry.find(node.type) is None:
@@ -53,7 +57,7 @@ def check_supported(function: Function) -> None:
         )
     for node in nodes:
         try:
-            _check_node(node)
+            _check_node(node, must_run)
         except (errors.OpError, TypeError, ValueError) as error:
             kind = type(error) if isinstance(error, errors.OpError) else errors.InvalidArgumentError
             raise kind(f"{error} [node '{node.name}', Op:{node.type}]") from None

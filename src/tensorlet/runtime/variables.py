@@ -103,6 +103,8 @@ class Variable(Operators, metaclass=_VariableType):
     #: What an update returns stands for this variable, and is read after that node.
     _whole: Variable | None = None
     _update: Any = None
+    #: The strategy of a variable that has a copy for each replica.
+    _distribute_strategy: Any = None
 
     def __init__(
         self,

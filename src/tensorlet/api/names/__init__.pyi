@@ -5,9 +5,11 @@ from . import bitwise as bitwise
 from . import compat as compat
 from . import config as config
 from . import debugging as debugging
+from . import distribute as distribute
 from . import dtypes as dtypes
 from . import errors as errors
 from . import experimental as experimental
+from . import graph_util as graph_util
 from . import image as image
 from . import initializers as initializers
 from . import io as io
@@ -18,6 +20,7 @@ from . import nest as nest
 from . import nn as nn
 from . import optimizers as optimizers
 from . import quantization as quantization
+from . import queue as queue
 from . import ragged as ragged
 from . import random as random
 from . import saved_model as saved_model
@@ -191,6 +194,7 @@ from tensorlet.api.tensor_protos import make_ndarray as make_ndarray
 from tensorlet.api.tensor_protos import make_tensor_proto as make_tensor_proto
 from tensorlet.api.text.strings import as_string as as_string
 from tensorlet.api.text.strings import fingerprint as fingerprint
+from tensorlet.api.v1.graphs import import_graph_def as import_graph_def
 from tensorlet.core.conversion import constant as constant
 from tensorlet.core.conversion import convert_to_tensor as convert_to_tensor
 from tensorlet.core.device_names import DeviceSpec as DeviceSpec
@@ -246,6 +250,7 @@ from tensorlet.runtime.variables import Variable as Variable
 from tensorlet.runtime.variables import VariableAggregation as VariableAggregation
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.runtime.variables import variable_creator_scope as variable_creator_scope
+from tensorlet.saving.any_model import load as load
 from tensorlet.saving.module import Module as Module
 from tensorlet.transforms.callbacks import numpy_function as numpy_function
 from tensorlet.transforms.callbacks import py_function as py_function

@@ -5,10 +5,12 @@ from . import compat as compat
 from . import config as config
 from . import data as data
 from . import debugging as debugging
+from . import distribute as distribute
 from . import dtypes as dtypes
 from . import errors as errors
 from . import experimental as experimental
 from . import gfile as gfile
+from . import graph_util as graph_util
 from . import image as image
 from . import initializers as initializers
 from . import io as io
@@ -20,6 +22,7 @@ from . import nest as nest
 from . import nn as nn
 from . import python_io as python_io
 from . import quantization as quantization
+from . import queue as queue
 from . import ragged as ragged
 from . import random as random
 from . import saved_model as saved_model
@@ -311,6 +314,11 @@ from tensorlet.api.quantization import fake_quant_with_min_max_vars_per_channel 
 from tensorlet.api.quantization import fake_quant_with_min_max_vars_per_channel_gradient as fake_quant_with_min_max_vars_per_channel_gradient
 from tensorlet.api.quantization import quantize as quantize
 from tensorlet.api.quantization import quantize as _quantize_v2
+from tensorlet.api.queues import FIFOQueue as FIFOQueue
+from tensorlet.api.queues import PaddingFIFOQueue as PaddingFIFOQueue
+from tensorlet.api.queues import PriorityQueue as PriorityQueue
+from tensorlet.api.queues import QueueBase as QueueBase
+from tensorlet.api.queues import RandomShuffleQueue as RandomShuffleQueue
 from tensorlet.api.random.draws import multinomial as multinomial
 from tensorlet.api.random.draws import gamma as _random_gamma
 from tensorlet.api.random.draws import normal as _random_normal
@@ -395,6 +403,62 @@ from tensorlet.api.text.strings import join as _string_join
 from tensorlet.api.text.strings import strip as _string_strip
 from tensorlet.api.text.strings import to_hash_bucket_fast as _string_to_hash_bucket_fast
 from tensorlet.api.text.strings import to_hash_bucket_strong as _string_to_hash_bucket_strong
+from tensorlet.api.v1.graphs import AUTO_REUSE as AUTO_REUSE
+from tensorlet.api.v1.graphs import add_to_collection as add_to_collection
+from tensorlet.api.v1.graphs import add_to_collections as add_to_collections
+from tensorlet.api.v1.graphs import colocate_with as colocate_with
+from tensorlet.api.v1.graphs import constant as constant
+from tensorlet.api.v1.graphs import is_enabled as _control_flow_v2_enabled
+from tensorlet.api.v1.graphs import convert_to_tensor as convert_to_tensor
+from tensorlet.api.v1.graphs import device as device
+from tensorlet.api.v1.graphs import choose_implementation as _disable_control_flow_v2
+from tensorlet.api.v1.graphs import choose_implementation as _disable_resource_variables
+from tensorlet.api.v1.graphs import disable_v2_behavior as disable_v2_behavior
+from tensorlet.api.v1.graphs import choose_implementation as _enable_control_flow_v2
+from tensorlet.api.v1.graphs import choose_implementation as _enable_resource_variables
+from tensorlet.api.v1.graphs import enable_v2_behavior as enable_v2_behavior
+from tensorlet.api.v1.graphs import get_collection as get_collection
+from tensorlet.api.v1.graphs import get_collection_ref as get_collection_ref
+from tensorlet.api.v1.graphs import import_graph_def as import_graph_def
+from tensorlet.api.v1.graphs import placeholder as placeholder
+from tensorlet.api.v1.graphs import placeholder_with_default as placeholder_with_default
+from tensorlet.api.v1.graphs import is_enabled as _resource_variables_enabled
+from tensorlet.api.v1.variable_scopes import VariableScope as VariableScope
+from tensorlet.api.v1.variable_scopes import get_local_variable as get_local_variable
+from tensorlet.api.v1.variable_scopes import get_variable as get_variable
+from tensorlet.api.v1.variable_scopes import get_variable_scope as get_variable_scope
+from tensorlet.api.v1.variable_scopes import make_template as make_template
+from tensorlet.api.v1.variable_scopes import no_regularizer as no_regularizer
+from tensorlet.api.v1.variable_scopes import variable_scope as variable_scope
+from tensorlet.api.v1.variables import Variable as Variable
+from tensorlet.api.v1.variables import all_variables as all_variables
+from tensorlet.api.v1.variables import assign as assign
+from tensorlet.api.v1.variables import assign_add as assign_add
+from tensorlet.api.v1.variables import assign_sub as assign_sub
+from tensorlet.api.v1.variables import count_up_to as count_up_to
+from tensorlet.api.v1.variables import global_variables as global_variables
+from tensorlet.api.v1.variables import global_variables_initializer as global_variables_initializer
+from tensorlet.api.v1.variables import initialize_all_variables as initialize_all_variables
+from tensorlet.api.v1.variables import initialize_local_variables as initialize_local_variables
+from tensorlet.api.v1.variables import initialize_variables as initialize_variables
+from tensorlet.api.v1.variables import is_variable_initialized as is_variable_initialized
+from tensorlet.api.v1.variables import local_variables as local_variables
+from tensorlet.api.v1.variables import local_variables_initializer as local_variables_initializer
+from tensorlet.api.v1.variables import model_variables as model_variables
+from tensorlet.api.v1.variables import moving_average_variables as moving_average_variables
+from tensorlet.api.v1.variables import report_uninitialized_variables as report_uninitialized_variables
+from tensorlet.api.v1.variables import scatter_add as scatter_add
+from tensorlet.api.v1.variables import scatter_div as scatter_div
+from tensorlet.api.v1.variables import scatter_max as scatter_max
+from tensorlet.api.v1.variables import scatter_min as scatter_min
+from tensorlet.api.v1.variables import scatter_mul as scatter_mul
+from tensorlet.api.v1.variables import scatter_nd_add as scatter_nd_add
+from tensorlet.api.v1.variables import scatter_nd_sub as scatter_nd_sub
+from tensorlet.api.v1.variables import scatter_nd_update as scatter_nd_update
+from tensorlet.api.v1.variables import scatter_sub as scatter_sub
+from tensorlet.api.v1.variables import scatter_update as scatter_update
+from tensorlet.api.v1.variables import trainable_variables as trainable_variables
+from tensorlet.api.v1.variables import variables_initializer as variables_initializer
 from tensorlet.core.device_names import DeviceSpec as DeviceSpec
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType
@@ -444,11 +508,16 @@ from tensorlet.formats.protos import OptimizerOptions as OptimizerOptions
 from tensorlet.formats.protos import RunMetadata as RunMetadata
 from tensorlet.formats.protos import RunOptions as RunOptions
 from tensorlet.formats.protos import TensorInfo as TensorInfo
+from tensorlet.graph.default import disable_eager_execution as disable_eager_execution
+from tensorlet.graph.default import enable_eager_execution as enable_eager_execution
+from tensorlet.graph.default import get_default_graph as get_default_graph
+from tensorlet.graph.default import reset_default_graph as reset_default_graph
 from tensorlet.graph.ir import Graph as Graph
 from tensorlet.graph.ir import Node as _Operation
 from tensorlet.graph.scopes import control_dependencies as control_dependencies
 from tensorlet.graph.scopes import executing_eagerly_outside_functions as executing_eagerly_outside_functions
 from tensorlet.graph.scopes import init_scope as init_scope
+from tensorlet.graph.surface import GraphKeys as GraphKeys
 from tensorlet.ops.ragged_tensor import RaggedTensor as RaggedTensor
 from tensorlet.ops.ragged_tensor import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensor as SparseTensor
@@ -456,7 +525,9 @@ from tensorlet.ops.sparse_tensor import SparseTensorSpec as SparseTensorSpec
 from tensorlet.ops.sparse_tensor import SparseTensorValue as SparseTensorValue
 from tensorlet.runtime.seeds import get_seed as get_seed
 from tensorlet.runtime.seeds import set_seed as _set_random_seed
-from tensorlet.runtime.variables import Variable as Variable
+from tensorlet.runtime.session import InteractiveSession as InteractiveSession
+from tensorlet.runtime.session import Session as Session
+from tensorlet.runtime.session import get_default_session as get_default_session
 from tensorlet.runtime.variables import VariableSynchronization as VariableSynchronization
 from tensorlet.saving.module import Module as Module
 from tensorlet.transforms.callbacks import numpy_function as numpy_function
@@ -486,6 +557,7 @@ from tensorlet.transforms.gradients.pullbacks import RegisterGradient as Registe
 from tensorlet.transforms.gradients.pullbacks import no_gradient as no_gradient
 from tensorlet.transforms.gradients.tape import GradientTape as GradientTape
 from tensorlet.transforms.tracing.polymorphic import function as function
+from tensorlet.transforms.wrapping import wrap_function as wrap_function
 
 batch_to_space_nd = _batch_to_space_nd
 reverse_v2 = _reverse_v2
@@ -587,6 +659,12 @@ string_join = _string_join
 string_strip = _string_strip
 string_to_hash_bucket_fast = _string_to_hash_bucket_fast
 string_to_hash_bucket_strong = _string_to_hash_bucket_strong
+control_flow_v2_enabled = _control_flow_v2_enabled
+disable_control_flow_v2 = _disable_control_flow_v2
+disable_resource_variables = _disable_resource_variables
+enable_control_flow_v2 = _enable_control_flow_v2
+enable_resource_variables = _enable_resource_variables
+resource_variables_enabled = _resource_variables_enabled
 Operation = _Operation
 set_random_seed = _set_random_seed
 cond = _cond

@@ -15,6 +15,9 @@ from tensorlet.api.random.legacy_initializers import UniformUnitScaling as _unif
 from tensorlet.api.random.legacy_initializers import VarianceScaling as _variance_scaling
 from tensorlet.api.random.legacy_initializers import Zeros as _zeros
 from tensorlet.api.text.lookup import tables_initializer as tables_initializer
+from tensorlet.api.v1.variables import global_variables_initializer as _global_variables
+from tensorlet.api.v1.variables import local_variables_initializer as _local_variables
+from tensorlet.api.v1.variables import variables_initializer as _variables
 
 constant = _constant
 glorot_normal = _glorot_normal
@@ -28,3 +31,6 @@ truncated_normal = _truncated_normal
 uniform_unit_scaling = _uniform_unit_scaling
 variance_scaling = _variance_scaling
 zeros = _zeros
+global_variables = _global_variables
+local_variables = _local_variables
+variables = _variables

@@ -1,7 +1,11 @@
+from . import builder as builder
 from . import constants as constants
 from . import experimental as experimental
+from . import loader as loader
 from . import signature_constants as signature_constants
+from . import signature_def_utils as signature_def_utils
 from . import tag_constants as tag_constants
+from . import utils as utils
 from tensorlet.saving.exporting.writer import save as save
 from tensorlet.saving.layout import ASSETS_DIRECTORY as ASSETS_DIRECTORY
 from tensorlet.saving.layout import ASSETS_KEY as ASSETS_KEY
@@ -29,8 +33,21 @@ from tensorlet.saving.layout import TPU as TPU
 from tensorlet.saving.layout import TRAINING as TRAINING
 from tensorlet.saving.layout import VARIABLES_DIRECTORY as VARIABLES_DIRECTORY
 from tensorlet.saving.layout import VARIABLES_FILENAME as VARIABLES_FILENAME
+from tensorlet.saving.layout import contains_saved_model as contains_saved_model
+from tensorlet.saving.layout import contains_saved_model as _maybe_saved_model_directory
 from tensorlet.saving.loading.loader import load as _load_v2
 from tensorlet.saving.options import SaveOptions as SaveOptions
 from tensorlet.saving.trackable import Asset as Asset
+from tensorlet.saving.v1.saved_model import SavedModelBuilder as _Builder
+from tensorlet.saving.v1.saved_model import load as load
+from tensorlet.saving.v1.saved_model import simple_save as simple_save
+from tensorlet.saving.v1.signatures import build_signature_def as build_signature_def
+from tensorlet.saving.v1.signatures import build_tensor_info as build_tensor_info
+from tensorlet.saving.v1.signatures import classification_signature_def as classification_signature_def
+from tensorlet.saving.v1.signatures import get_tensor_from_tensor_info as get_tensor_from_tensor_info
+from tensorlet.saving.v1.signatures import predict_signature_def as predict_signature_def
+from tensorlet.saving.v1.signatures import regression_signature_def as regression_signature_def
 
+maybe_saved_model_directory = _maybe_saved_model_directory
 load_v2 = _load_v2
+Builder = _Builder

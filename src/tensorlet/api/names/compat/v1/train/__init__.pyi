@@ -1,3 +1,4 @@
+from . import queue_runner as queue_runner
 from tensorlet.api.checkpoint_files import NewCheckpointReader as NewCheckpointReader
 from tensorlet.api.checkpoint_files import checkpoint_exists as checkpoint_exists
 from tensorlet.api.checkpoint_files import checkpoints_iterator as checkpoints_iterator
@@ -9,6 +10,18 @@ from tensorlet.api.checkpoint_files import load_variable as load_variable
 from tensorlet.api.checkpoint_files import remove_checkpoint as remove_checkpoint
 from tensorlet.api.checkpoint_files import update_checkpoint_state as update_checkpoint_state
 from tensorlet.api.files import write_graph as write_graph
+from tensorlet.api.v1.optimizers import AdadeltaOptimizer as AdadeltaOptimizer
+from tensorlet.api.v1.optimizers import AdagradOptimizer as AdagradOptimizer
+from tensorlet.api.v1.optimizers import AdamOptimizer as AdamOptimizer
+from tensorlet.api.v1.optimizers import GradientDescentOptimizer as GradientDescentOptimizer
+from tensorlet.api.v1.optimizers import MomentumOptimizer as MomentumOptimizer
+from tensorlet.api.v1.optimizers import Optimizer as Optimizer
+from tensorlet.api.v1.optimizers import RMSPropOptimizer as RMSPropOptimizer
+from tensorlet.api.v1.optimizers import exponential_decay as exponential_decay
+from tensorlet.api.v1.variables import create_global_step as create_global_step
+from tensorlet.api.v1.variables import get_global_step as get_global_step
+from tensorlet.api.v1.variables import get_or_create_global_step as get_or_create_global_step
+from tensorlet.api.v1.variables import global_step as global_step
 from tensorlet.formats.protos import BytesList as BytesList
 from tensorlet.formats.protos import ClusterDef as ClusterDef
 from tensorlet.formats.protos import Example as Example
@@ -22,6 +35,13 @@ from tensorlet.formats.protos import JobDef as JobDef
 from tensorlet.formats.protos import SaverDef as SaverDef
 from tensorlet.formats.protos import SequenceExample as SequenceExample
 from tensorlet.formats.protos import ServerDef as ServerDef
+from tensorlet.runtime.queue_runner import Coordinator as Coordinator
+from tensorlet.runtime.queue_runner import QueueRunner as QueueRunner
+from tensorlet.runtime.queue_runner import add_queue_runner as add_queue_runner
+from tensorlet.runtime.queue_runner import start_queue_runners as start_queue_runners
 from tensorlet.saving.checkpoints.checkpoint import Checkpoint as Checkpoint
 from tensorlet.saving.checkpoints.manager import CheckpointManager as CheckpointManager
 from tensorlet.saving.options import CheckpointOptions as CheckpointOptions
+from tensorlet.saving.v1.saver import Saver as Saver
+from tensorlet.saving.v1.saver import export_meta_graph as export_meta_graph
+from tensorlet.saving.v1.saver import import_meta_graph as import_meta_graph

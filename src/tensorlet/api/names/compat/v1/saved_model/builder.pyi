@@ -1,0 +1,1 @@
+from tensorlet.saving.v1.saved_model import SavedModelBuilder as SavedModelBuilder

@@ -1,0 +1,4 @@
+from tensorlet.saving.v1.signatures import build_signature_def as build_signature_def
+from tensorlet.saving.v1.signatures import classification_signature_def as classification_signature_def
+from tensorlet.saving.v1.signatures import predict_signature_def as predict_signature_def
+from tensorlet.saving.v1.signatures import regression_signature_def as regression_signature_def

@@ -1,0 +1,2 @@
+from tensorlet.saving.v1.signatures import build_tensor_info as build_tensor_info
+from tensorlet.saving.v1.signatures import get_tensor_from_tensor_info as get_tensor_from_tensor_info

@@ -1,0 +1,22 @@
+from . import experimental as experimental
+from tensorlet.transforms.distribute.contexts import InputContext as InputContext
+from tensorlet.transforms.distribute.contexts import ReplicaContext as ReplicaContext
+from tensorlet.transforms.distribute.mirrored import CrossDeviceOps as CrossDeviceOps
+from tensorlet.transforms.distribute.mirrored import AllReduce as _HierarchicalCopyAllReduce
+from tensorlet.transforms.distribute.mirrored import MirroredStrategy as MirroredStrategy
+from tensorlet.transforms.distribute.mirrored import AllReduce as _NcclAllReduce
+from tensorlet.transforms.distribute.mirrored import ReductionToOneDevice as ReductionToOneDevice
+from tensorlet.transforms.distribute.strategy import DistributedDataset as DistributedDataset
+from tensorlet.transforms.distribute.strategy import OneDeviceStrategy as OneDeviceStrategy
+from tensorlet.transforms.distribute.strategy import Strategy as Strategy
+from tensorlet.transforms.distribute.strategy import StrategyExtended as StrategyExtended
+from tensorlet.transforms.distribute.strategy import experimental_set_strategy as experimental_set_strategy
+from tensorlet.transforms.distribute.strategy import get_replica_context as get_replica_context
+from tensorlet.transforms.distribute.strategy import get_strategy as get_strategy
+from tensorlet.transforms.distribute.strategy import has_strategy as has_strategy
+from tensorlet.transforms.distribute.strategy import in_cross_replica_context as in_cross_replica_context
+from tensorlet.transforms.distribute.values import DistributedValues as DistributedValues
+from tensorlet.transforms.distribute.values import ReduceOp as ReduceOp
+
+HierarchicalCopyAllReduce = _HierarchicalCopyAllReduce
+NcclAllReduce = _NcclAllReduce

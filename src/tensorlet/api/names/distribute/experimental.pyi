@@ -1,0 +1,1 @@
+from tensorlet.transforms.distribute.contexts import ValueContext as ValueContext

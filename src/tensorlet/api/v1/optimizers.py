@@ -1,0 +1,269 @@
+"""TensorFlow 1's optimizers, with its names for their variables, so that checkpoints carry over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tensorlet.api.v1.variables import Variable, trainable_variables
+from tensorlet.core import nest
+from tensorlet.core.conversion import convert_to_tensor, make_tensor
+from tensorlet.core.dispatch import executing_eagerly
+from tensorlet.core.registry import raw
+from tensorlet.core.specs import IndexedSlices
+from tensorlet.graph import scopes
+from tensorlet.transforms.gradients.graph_gradients import gradients
+from tensorlet.transforms.gradients.tape import GradientTape
+
+
+def _like(variable: Any, value: Any) -> Any:
+    value, dtype = value() if callable(value) else value, variable.dtype.base_dtype
+    if isinstance(value, int | float):
+        return convert_to_tensor(value, dtype)
+    tensor = convert_to_tensor(value)
+    return tensor if tensor.dtype.base_dtype is dtype else raw.Cast(tensor, DstT=dtype)
+
+
+def _summed(grad: IndexedSlices) -> IndexedSlices:
+    rows, places = raw.Unique(grad.indices)
+    return IndexedSlices(raw.UnsortedSegmentSum(grad.values, places, raw.Size(rows)), rows, grad.dense_shape)
+
+
+def _state_beside(variable: Any, name: str, first: Any) -> Any:
+    with scopes.init_scope(), scopes.name_scope(""):
+        return Variable(first, False, name=name, use_resource=not variable.dtype.is_ref)
+
+
+class Optimizer:
+    """Adds the ops that compute gradients and apply them."""
+
+    GATE_NONE, GATE_OP, GATE_GRAPH = range(3)
+    #: The rule's op is `Apply` and this. It takes the variable, its slots and then `_arguments`.
+    _rule = ""
+    #: For each slot, its first value.
+    _slot_values: dict[str, float] = {}
+    #: Numbers, tensors or callables, with None where the gradient goes.
+    _arguments: tuple[Any, ...] = ()
+    _flags: dict[str, bool] = {}
+
+    def __init__(self, use_locking: bool, name: str) -> None:
+        if not name:
+            raise ValueError("Must specify the optimizer name")
+        self._name = name
+        self._slots: dict[tuple[int, str], tuple[Any, Any]] = {}
+        self._counters: list[Any] = []
+
+    def get_name(self) -> str:
+        return self._name
+
+    def get_slot_names(self) -> list[str]:
+        return sorted({name for _, name in self._slots})
+
+    def get_slot(self, var: Any, name: str) -> Any:
+        return self._slots.get((id(var), name), (None, None))[1]
+
+    def variables(self) -> list[Any]:
+        return sorted(
+            [*self._counters, *(slot for _, slot in self._slots.values())], key=lambda item: item.name
+        )
+
+    def compute_gradients(
+        self, loss: Any, var_list: Any = None, gate_gradients: int = GATE_OP, aggregation_method: Any = None,
+        colocate_gradients_with_ops: bool = False, grad_loss: Any = None,
+    ) -> list[tuple[Any, Any]]:  # fmt: skip
+        """Pairs of a gradient and a variable. In eager execution, `loss` is a function."""
+        if callable(loss):
+            with GradientTape() as tape:
+                tape.watch(nest.flatten(var_list or []))
+                value = loss()
+            listed = list(tape.watched_variables()) if var_list is None else nest.flatten(var_list)
+            return list(zip(tape.gradient(value, listed, grad_loss), listed))
+        if executing_eagerly():
+            raise RuntimeError("In eager execution, `loss` must be a function.")
+        listed = trainable_variables() if var_list is None else nest.flatten(var_list)
+        if not listed:
+            raise ValueError("No variables to optimize.")
+        return list(zip(gradients(loss, listed, grad_loss), listed))
+
+    def _prepare(self, variables: list[Any]) -> None:
+        for variable in variables:
+            for slot, first in self._slot_values.items():
+                if (id(variable), slot) not in self._slots:
+                    made = _state_beside(
+                        variable,
+                        f"{variable.name.partition(':')[0]}/{self._name}",
+                        lambda v=variable, first=first: raw.Fill(
+                            v.shape, make_tensor(first, v.dtype.base_dtype)
+                        ),
+                    )
+                    self._slots[id(variable), slot] = variable, made
+
+    def _apply(self, variable: Any, grad: Any) -> Any:
+        held = [variable, *(self.get_slot(variable, slot) for slot in self._slot_values)]
+        is_sparse = isinstance(grad, IndexedSlices)
+        given = [grad.values, grad.indices] if is_sparse else [grad]
+        inputs = [t for item in self._arguments for t in (given if item is None else [_like(variable, item)])]
+        op = getattr(
+            raw, f"{'Resource' * (not variable.dtype.is_ref)}{'Sparse' * is_sparse}Apply{self._rule}"
+        )
+        return op(*(item.handle for item in held), *inputs, **self._flags)
+
+    def _finish(self) -> list[Any]:
+        return []
+
+    def apply_gradients(
+        self, grads_and_vars: Iterable[Any], global_step: Any = None, name: str | None = None
+    ) -> Any:
+        """The op that updates the variables, and then adds one to `global_step`."""
+        pairs = [(grad, variable) for grad, variable in grads_and_vars if grad is not None]
+        if not pairs:
+            raise ValueError("No gradients provided for any variable.")
+        self._prepare([variable for _, variable in pairs])
+        with scopes.name_scope(name or self._name) as scope:
+            updates = []
+            for grad, variable in pairs:
+                updates.append(
+                    self._apply(variable, _summed(grad) if isinstance(grad, IndexedSlices) else grad)
+                )
+                if variable.constraint is not None:
+                    with scopes.control_dependencies(updates[-1:]):
+                        updates.append(variable.assign(variable.constraint(variable.read_value())))
+            with scopes.control_dependencies(updates):
+                last = self._finish() + ([] if global_step is None else [global_step.assign_add(1)])
+                with scopes.control_dependencies(last):
+                    step = raw.NoOp(name=scope)
+        if step is not None and not scopes.inside_function():
+            step.graph.add_to_collection("train_op", step)
+        return step
+
+    def minimize(
+        self, loss: Any, global_step: Any = None, var_list: Any = None, gate_gradients: int = GATE_OP,
+        aggregation_method: Any = None, colocate_gradients_with_ops: bool = False, name: str | None = None,
+        grad_loss: Any = None,
+    ) -> Any:  # fmt: skip
+        """The op for one step towards a lower loss."""
+        return self.apply_gradients(
+            self.compute_gradients(loss, var_list, grad_loss=grad_loss), global_step, name
+        )
+
+
+class GradientDescentOptimizer(Optimizer):
+    """Steps against the gradient."""
+
+    _rule = "GradientDescent"
+
+    def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent") -> None:
+        super().__init__(use_locking, name)
+        self._arguments = (learning_rate, None)
+
+    def _apply(self, variable: Any, grad: Any) -> Any:
+        if isinstance(grad, IndexedSlices):
+            return variable._scatter_at(
+                "Sub", grad.indices, grad.values * _like(variable, self._arguments[0])
+            )
+        return super()._apply(variable, grad)
+
+
+class MomentumOptimizer(Optimizer):
+    """Steps along a decaying sum of gradients."""
+
+    _rule, _slot_values = "Momentum", {"momentum": 0.0}
+
+    def __init__(
+        self, learning_rate: Any, momentum: Any, use_locking: bool = False, name: str = "Momentum",
+        use_nesterov: bool = False,
+    ) -> None:  # fmt: skip
+        super().__init__(use_locking, name)
+        self._arguments, self._flags = (learning_rate, None, momentum), {"use_nesterov": use_nesterov}
+
+
+class AdagradOptimizer(Optimizer):
+    """Divides each step by the root of the sum of all squared gradients."""
+
+    _rule = "Adagrad"
+
+    def __init__(
+        self, learning_rate: Any, initial_accumulator_value: float = 0.1, use_locking: bool = False,
+        name: str = "Adagrad",
+    ) -> None:  # fmt: skip
+        if initial_accumulator_value <= 0:
+            raise ValueError(f"initial_accumulator_value must be positive: {initial_accumulator_value}")
+        super().__init__(use_locking, name)
+        self._arguments, self._slot_values = (learning_rate, None), {"accumulator": initial_accumulator_value}
+
+
+class AdadeltaOptimizer(Optimizer):
+    """Scales each step by the ratio of recent steps to recent gradients."""
+
+    _rule, _slot_values = "Adadelta", {"accum": 0.0, "accum_update": 0.0}
+
+    def __init__(
+        self, learning_rate: Any = 0.001, rho: Any = 0.95, epsilon: Any = 1e-8, use_locking: bool = False,
+        name: str = "Adadelta",
+    ) -> None:  # fmt: skip
+        super().__init__(use_locking, name)
+        self._arguments = (learning_rate, rho, epsilon, None)
+
+
+class RMSPropOptimizer(Optimizer):
+    """Divides each step by the root of the mean of recent squared gradients."""
+
+    def __init__(
+        self, learning_rate: Any, decay: Any = 0.9, momentum: Any = 0.0, epsilon: Any = 1e-10,
+        use_locking: bool = False, centered: bool = False, name: str = "RMSProp",
+    ) -> None:  # fmt: skip
+        super().__init__(use_locking, name)
+        self._rule, self._arguments = (
+            "Centered" * centered + "RMSProp",
+            (learning_rate, decay, momentum, epsilon, None),
+        )
+        self._slot_values = {**({"mg": 0.0} if centered else {}), "rms": 1.0, "momentum": 0.0}
+
+    def _prepare(self, variables: list[Any]) -> None:
+        # The slots' names count up in another order than the op takes them in.
+        in_op_order, self._slot_values = self._slot_values, {"rms": 1.0} | self._slot_values
+        super()._prepare(variables)
+        self._slot_values = in_op_order
+
+
+class AdamOptimizer(Optimizer):
+    """Steps along the mean of recent gradients, divided by the root of the mean of their squares."""
+
+    _rule, _slot_values = "Adam", {"m": 0.0, "v": 0.0}
+
+    def __init__(
+        self, learning_rate: Any = 0.001, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-8,
+        use_locking: bool = False, name: str = "Adam",
+    ) -> None:  # fmt: skip
+        super().__init__(use_locking, name)
+        self._settings, self._betas = (learning_rate, beta1, beta2, epsilon), (beta1, beta2)
+
+    def _prepare(self, variables: list[Any]) -> None:
+        if not self._counters:
+            prefix = scopes.get_current_name_scope()
+            names = [f"{prefix}/beta{n}_power".removeprefix("/") for n in (1, 2)]
+            self._counters = [
+                _state_beside(variables[0], name, beta) for name, beta in zip(names, self._betas)
+            ]
+        self._arguments = (*self._counters, *self._settings, None)
+        super()._prepare(variables)
+
+    def _apply(self, variable: Any, grad: Any) -> Any:
+        # The rows that a sparse gradient leaves out move too.
+        if isinstance(grad, IndexedSlices):
+            grad = raw.UnsortedSegmentSum(grad.values, grad.indices, variable.shape[0])
+        return super()._apply(variable, grad)
+
+    def _finish(self) -> list[Any]:
+        return [power.assign(power * _like(power, beta)) for power, beta in zip(self._counters, self._betas)]
+
+
+def exponential_decay(
+    learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False,
+    name: str | None = None,
+) -> Any:  # fmt: skip
+    """A rate that is multiplied by `decay_rate` in every `decay_steps`. In eager execution, a function for it."""
+    from tensorlet.api.optimizers.schedules import ExponentialDecay
+
+    schedule = ExponentialDecay(learning_rate, decay_steps, decay_rate, staircase, name)
+    return (lambda: schedule(global_step)) if executing_eagerly() else schedule(global_step)

@@ -1,0 +1,249 @@
+"""`variable_scope` and `get_variable`: variables that are made once, and then found by name."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from tensorlet.api.v1.graphs import AUTO_REUSE
+from tensorlet.api.v1.variables import Variable
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.conversion import make_tensor
+from tensorlet.core.dispatch import executing_eagerly
+from tensorlet.graph import scopes
+from tensorlet.graph.default import get_default_graph
+from tensorlet.graph.surface import GraphKeys
+
+#: Not a string, so that it is never exported.
+_STORE: Any = ("variable_store",)
+
+
+class _Store:
+    def __init__(self) -> None:
+        self.variables: dict[str, Any] = {}
+        self.current = VariableScope(False)
+        #: How often each scope has been opened.
+        self.openings: Counter[str] = Counter()
+
+
+def _store() -> _Store:
+    held = get_default_graph().get_collection_ref(_STORE)
+    if not held:
+        held.append(_Store())
+    return held[0]
+
+
+def _default_initializer(dtype: dtypes.DType, name: str) -> Any:
+    from tensorlet.api.random import legacy_initializers
+
+    if dtype.is_floating:
+        return legacy_initializers.GlorotUniform()
+    if dtype.is_complex:
+        raise ValueError(f"An initializer for variable {name} of {dtype.name} is required")
+    return legacy_initializers.Zeros()
+
+
+def _find_or_make(
+    name: str, shape: Any = None, dtype: Any = dtypes.float32, initializer: Any = None, regularizer: Any = None,
+    reuse: Any = None, partitioner: Any = None, **options: Any,
+) -> Any:  # fmt: skip
+    if partitioner is not None:
+        raise NotImplementedError("Partitioned variables are not supported.")
+    known, dtype = shapes.as_shape(shape), dtypes.as_dtype(dtype).base_dtype
+    made = {} if executing_eagerly() else _store().variables
+    is_value = initializer is not None and not callable(initializer)
+    if is_value and known is not None:
+        raise ValueError("If initializer is a constant, do not specify shape.")
+    if name in made:
+        if not reuse:
+            raise ValueError(f"Variable {name} already exists, disallowed. Did you mean to set reuse=True?")
+        if not shapes.compatible(known, made[name]._shape) or not (
+            is_value or made[name].dtype.base_dtype is dtype
+        ):
+            raise ValueError(
+                f"Trying to share variable {name} as {dtype.name} {known}, but found {made[name]!r}."
+            )
+        return made[name]
+    if reuse is True and not executing_eagerly():
+        raise ValueError(f"Variable {name} does not exist, or was not created with tf.get_variable().")
+    if not is_value:
+        initializer = initializer or _default_initializer(dtype, name)
+        initializer = initializer() if isinstance(initializer, type) else initializer
+        if shapes.is_known(known):
+            initializer = functools.partial(initializer, list(known), dtype=dtype)
+        elif hasattr(initializer, "get_config"):
+            raise ValueError(
+                f"Shape of a new variable ({name}) must be fully defined, but instead was {known}."
+            )
+    with scopes.name_scope(""):
+        variable: Any = Variable(initializer, name=name, **options)
+        if regularizer is not None:
+            with scopes.name_scope(f"{name}/Regularizer/"):
+                if (loss := regularizer(variable)) is not None:
+                    get_default_graph().add_to_collection(GraphKeys.REGULARIZATION_LOSSES, make_tensor(loss))
+    made[name] = variable
+    return variable
+
+
+class VariableScope:
+    """A prefix for the names of variables, and defaults for `get_variable`."""
+
+    def __init__(
+        self, reuse: Any, name: str = "", initializer: Any = None, regularizer: Any = None, caching_device: Any = None,
+        partitioner: Any = None, custom_getter: Any = None, name_scope: str = "", dtype: Any = dtypes.float32,
+        use_resource: bool | None = None, constraint: Any = None,
+    ) -> None:  # fmt: skip
+        self.reuse, self.name, self.original_name_scope = reuse, name, name_scope
+        self.initializer, self.regularizer, self.caching_device = initializer, regularizer, caching_device
+        self.partitioner, self.custom_getter, self.dtype = partitioner, custom_getter, dtype
+        self.use_resource, self.constraint = use_resource, constraint
+
+    def reuse_variables(self) -> None:
+        self.reuse = True
+
+    def set_initializer(self, initializer: Any) -> None:
+        self.initializer = initializer
+
+    def set_regularizer(self, regularizer: Any) -> None:
+        self.regularizer = regularizer
+
+    def set_dtype(self, dtype: Any) -> None:
+        self.dtype = dtype
+
+    def get_collection(self, name: str) -> list[Any]:
+        return get_default_graph().get_collection(name, self.name + "/")
+
+    def trainable_variables(self) -> list[Any]:
+        return self.get_collection(GraphKeys.TRAINABLE_VARIABLES)
+
+    def global_variables(self) -> list[Any]:
+        return self.get_collection(GraphKeys.GLOBAL_VARIABLES)
+
+
+def get_variable_scope() -> VariableScope:
+    """The innermost variable scope."""
+    return _store().current
+
+
+def _chained(getter: Any, outer: Any) -> Any:
+    if getter is None or outer is None:
+        return getter or outer
+    return lambda inner, *args, **kwargs: getter(functools.partial(outer, inner), *args, **kwargs)
+
+
+@contextmanager
+def variable_scope(
+    name_or_scope: Any, default_name: str | None = None, values: Any = None, initializer: Any = None,
+    regularizer: Any = None, caching_device: Any = None, partitioner: Any = None, custom_getter: Any = None,
+    reuse: Any = None, dtype: Any = None, use_resource: bool | None = None, constraint: Any = None,
+    auxiliary_name_scope: bool = True,
+) -> Iterator[VariableScope]:  # fmt: skip
+    """Opens a scope for `get_variable`, and a name scope. `reuse` is inherited by the scopes inside."""
+    store = _store()
+    outer, is_reentered = store.current, isinstance(name_or_scope, VariableScope)
+    scope = copy.copy(name_or_scope if is_reentered else outer)
+    if name_or_scope is None and (default_name is None or reuse):
+        raise (ValueError if reuse else TypeError)(
+            "A variable scope needs a name, unless it has a default_name."
+        )
+    if not isinstance(name_or_scope, VariableScope | str | None):
+        raise TypeError("`name_or_scope` must be a string or a VariableScope.")
+    label = (
+        scope.name.rpartition("/")[2]
+        if is_reentered
+        else default_name
+        if name_or_scope is None
+        else name_or_scope
+    )
+    if not is_reentered:
+        scope.name = base = f"{outer.name}/{label}" if outer.name else label
+        suffix = 0
+        while name_or_scope is None and store.openings[scope.name]:
+            suffix += 1
+            scope.name = f"{base}_{suffix}"
+    settings = {
+        "initializer": initializer, "regularizer": regularizer, "caching_device": caching_device, "dtype": dtype,
+        "partitioner": partitioner, "use_resource": use_resource, "constraint": constraint,
+        "reuse": reuse if reuse == AUTO_REUSE else bool(reuse) or None,
+        "custom_getter": _chained(custom_getter, scope.custom_getter),
+    }  # fmt: skip
+    vars(scope).update({key: value for key, value in settings.items() if value is not None})
+    openings = store.openings.copy() if is_reentered else None
+    store.openings[scope.name] += 1
+    with scopes.name_scope(label) if label and auxiliary_name_scope else nullcontext() as prefix:
+        if prefix and not is_reentered:
+            scope.original_name_scope = prefix
+        store.current = scope
+        try:
+            yield scope
+        finally:
+            # When a scope is opened again, default names inside it start over.
+            inside = Counter(
+                {name: n for name, n in store.openings.items() if name.startswith(scope.name + "/")}
+            )
+            store.current, store.openings = outer, store.openings - inside if openings is None else openings
+
+
+def get_variable(
+    name: str, shape: Any = None, dtype: Any = None, initializer: Any = None, regularizer: Any = None,
+    trainable: bool | None = None, collections: Any = None, caching_device: Any = None, partitioner: Any = None,
+    validate_shape: bool = True, use_resource: bool | None = None, custom_getter: Any = None, constraint: Any = None,
+    synchronization: Any = None, aggregation: Any = None,
+) -> Any:  # fmt: skip
+    """The variable of this name in the current variable scope: a new one, or the old one if the scope reuses."""
+    scope = get_variable_scope()
+    if dtype is not None and initializer is not None and not callable(initializer):
+        initializer = make_tensor(initializer, dtypes.as_dtype(dtype).base_dtype)
+    given = {
+        "dtype": dtype, "initializer": initializer, "regularizer": regularizer, "caching_device": caching_device,
+        "partitioner": partitioner, "use_resource": use_resource, "constraint": constraint,
+    }  # fmt: skip
+    options = {key: getattr(scope, key) if value is None else value for key, value in given.items()}
+    getter = custom_getter or scope.custom_getter
+    return (functools.partial(getter, _find_or_make) if getter else _find_or_make)(
+        f"{scope.name}/{name}" if scope.name else name, shape=shape, reuse=scope.reuse, trainable=trainable,
+        collections=collections, validate_shape=validate_shape, synchronization=synchronization,
+        aggregation=aggregation, **options,
+    )  # fmt: skip
+
+
+def get_local_variable(name: str, *args: Any, collections: Any = None, **kwargs: Any) -> Any:
+    """Like `get_variable`, for a variable that is neither trained nor saved."""
+    kwargs.update(trainable=False, collections=[*(collections or ()), GraphKeys.LOCAL_VARIABLES])
+    return get_variable(name, *args, **kwargs)
+
+
+def no_regularizer(_: Any) -> None:
+    """A regularizer that turns the scope's off."""
+
+
+def make_template(
+    name_: str, func_: Callable[..., Any], create_scope_now_: bool = False, unique_name_: str | None = None,
+    custom_getter_: Any = None, **kwargs: Any,
+) -> Callable[..., Any]:  # fmt: skip
+    """A function that makes its variables in its first call, and shares them in the later ones."""
+    if executing_eagerly():
+        raise NotImplementedError("make_template needs a tf.Graph. In eager execution, use a tf.Module.")
+    opened: list[VariableScope] = []
+
+    def open_scope() -> None:
+        with variable_scope(
+            unique_name_, name_, custom_getter=custom_getter_, auxiliary_name_scope=False
+        ) as scope:
+            opened.append(scope)
+
+    def template(*args: Any, **more: Any) -> Any:
+        if not opened:
+            open_scope()
+        with variable_scope(opened[0]):
+            result = func_(*args, **kwargs | more)
+        opened[0].reuse_variables()
+        return result
+
+    if create_scope_now_:
+        open_scope()
+    return template

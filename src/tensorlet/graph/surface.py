@@ -1,0 +1,268 @@
+"""The parts of `tf.Graph` and `tf.Operation` that only users need: collections, look-ups by name and edits."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from tensorlet.core import hooks
+from tensorlet.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from tensorlet.graph.ir import Node, Output
+
+_DEVICE_PART = re.compile(r"(job|replica|task):([\w*-]+)|(?:device:)?([A-Za-z_]\w*)(?::(\d+|\*))?")
+
+
+class GraphKeys:
+    """The names of the standard collections."""
+
+    GLOBAL_VARIABLES = VARIABLES = "variables"
+    LOCAL_VARIABLES = "local_variables"
+    METRIC_VARIABLES = "metric_variables"
+    MODEL_VARIABLES = "model_variables"
+    TRAINABLE_VARIABLES = "trainable_variables"
+    TRAINABLE_RESOURCE_VARIABLES = "trainable_resource_variables"
+    MOVING_AVERAGE_VARIABLES = "moving_average_variables"
+    CONCATENATED_VARIABLES = "concatenated_variables"
+    GLOBAL_STEP = "global_step"
+    EVAL_STEP = "eval_step"
+    SUMMARIES = "summaries"
+    SUMMARY_OP = "summary_op"
+    QUEUE_RUNNERS = "queue_runners"
+    TABLE_INITIALIZERS = "table_initializer"
+    ASSET_FILEPATHS = "asset_filepaths"
+    REGULARIZATION_LOSSES = "regularization_losses"
+    SAVERS = "savers"
+    SAVEABLE_OBJECTS = "saveable_objects"
+    WEIGHTS = "weights"
+    BIASES = "biases"
+    ACTIVATIONS = "activations"
+    UPDATE_OPS = "update_ops"
+    LOSSES = "losses"
+    RESOURCES = "resources"
+    LOCAL_RESOURCES = "local_resources"
+    INIT_OP = "init_op"
+    LOCAL_INIT_OP = "local_init_op"
+    READY_OP = "ready_op"
+    READY_FOR_LOCAL_INIT_OP = "ready_for_local_init_op"
+    TRAIN_OP = "train_op"
+    COND_CONTEXT = "cond_context"
+    WHILE_CONTEXT = "while_context"
+
+
+def _merge_devices(outer: str, inner: str) -> str:
+    fields: dict[str, str] = {}
+    for part in filter(None, f"{outer}/{inner}".split("/")):
+        match = _DEVICE_PART.fullmatch(part)
+        if match is None:
+            raise ValueError(f"Cannot parse the device name '{inner}'.")
+        if match[1]:
+            fields[match[1]] = match[2]
+        else:
+            index = match[4] or fields.get("device", ":*").rpartition(":")[2]
+            fields["device"] = f"{match[3].upper()}:{index}"
+    return "".join(f"/{key}:{fields[key]}" for key in ("job", "replica", "task", "device") if key in fields)
+
+
+class OperationSurface:
+    """Edits are noted in the graph, since a session goes on with a node as it first saw it."""
+
+    __slots__ = ()
+
+    def _before_edit(self: Any) -> None:
+        earlier = copy.copy(self)
+        earlier._origin = self.origin
+        self.graph.edits.append((self, earlier))
+        self.inputs, self.control_inputs = list(self.inputs), list(self.control_inputs)
+
+    def _update_input(self: Any, index: int, tensor: Output) -> None:
+        tensor = self.graph.as_graph_element(tensor, allow_operation=False)
+        if tensor.dtype.base_dtype is not self.inputs[index].dtype.base_dtype:
+            raise TypeError(f"Input {index} of '{self.name}' cannot be a {tensor.dtype.name} tensor.")
+        self._before_edit()
+        self.inputs[index] = tensor
+
+    def _add_control_inputs(self: Any, ops: Iterable[Node]) -> None:
+        added = [self.graph.as_graph_element(node, allow_tensor=False) for node in ops]
+        self._before_edit()
+        self.control_inputs += added
+
+    def _add_control_input(self, op: Node) -> None:
+        self._add_control_inputs([op])
+
+    def _set_device(self: Any, device: str) -> None:
+        self._before_edit()
+        self.device = _merge_devices("", device)
+
+    def _set_attr(self: Any, attr_name: str, attr_value: Any) -> None:
+        from tensorlet.graph.attributes import declared_from_proto
+
+        op = self.bound.op
+        if attr_name not in op.signature.attrs:
+            self._before_edit()
+            self.extra_attrs = {**self.extra_attrs, attr_name: attr_value}
+            return
+        value = declared_from_proto(attr_value, op.signature.attrs[attr_name], self.graph.library.get)
+        bound = op.bind({**self.attrs, attr_name: value})
+        if (bound.input_dtypes, bound.output_dtypes) != (self.bound.input_dtypes, self.bound.output_dtypes):
+            raise ValueError(f"Setting '{attr_name}' would change the dtypes of '{self.name}'.")
+        self._before_edit()
+        self._bound, self.attrs = bound, bound.attrs
+        for output in self.outputs:
+            output._known = None
+
+    def colocation_groups(self: Any) -> list[bytes]:
+        stated = self.extra_attrs.get("_class")
+        return sorted(stated.list.s) if stated is not None else [b"loc:@" + self.name.encode()]
+
+
+class GraphSurface:
+    nodes: list[Node]
+    by_name: dict[str, Node]
+    producer: int | None
+
+    def __init__(self) -> None:
+        self.collections: dict[str, list[Any]] = {}
+        self.current_device = ""
+        self.finalized = False
+        #: Each edited node, with a copy from before the edit.
+        self.edits: list[tuple[Node, Node]] = []
+        #: For the node of each imported saver that saves, the tensor that names its file.
+        self.save_requests: dict[str, str] = {}
+        #: The functions that choose new nodes' devices, outermost first.
+        self._device_functions: tuple[Any, ...] = ()
+        self._refused: set[tuple[str, str]] = set()
+
+    @property
+    def version(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def graph_def_versions(self) -> Any:
+        from tensorlet.formats import protos
+        from tensorlet.graph.importing import GRAPH_VERSION
+
+        return protos.VersionDef(producer=GRAPH_VERSION if self.producer is None else self.producer)
+
+    def finalize(self) -> None:
+        """Makes the graph read-only."""
+        self.finalized = True
+
+    def _unsafe_unfinalize(self) -> None:
+        self.finalized = False
+
+    def _check_not_finalized(self) -> None:
+        if self.finalized:
+            raise RuntimeError("Graph is finalized and cannot be modified.")
+
+    def as_graph_def(self, from_version: Any = None, add_shapes: bool = False) -> Any:
+        """The graph as a `GraphDef`. As in TensorFlow, it is whole whatever `from_version` says."""
+        return hooks.graph_to_proto(self, add_shapes=add_shapes)
+
+    def get_operations(self) -> list[Node]:
+        return list(self.nodes)
+
+    def get_operation_by_name(self, name: str) -> Node:
+        if not isinstance(name, str):
+            raise TypeError(f"Operation names are strings, not {type(name).__name__}.")
+        return self.as_graph_element(name, allow_tensor=False)
+
+    def get_tensor_by_name(self, name: str) -> Output:
+        if not isinstance(name, str):
+            raise TypeError(f"Tensor names are strings, not {type(name).__name__}.")
+        return self.as_graph_element(name, allow_operation=False)
+
+    def _named(self, name: str, allow_tensor: bool, allow_operation: bool) -> Any:
+        node_name, colon, index = name.partition(":")
+        if not (index.isdecimal() and allow_tensor if colon else allow_operation):
+            form = "'<op_name>:<output_index>'" if allow_tensor else "'<op_name>'"
+            raise ValueError(f"The name '{name}' is not of the form {form}.")
+        if node_name not in self.by_name:
+            raise KeyError(
+                f"The name '{name}' refers to an operation '{node_name}' that is not in the graph."
+            )
+        node = self.by_name[node_name]
+        if colon and int(index) >= (len(node.outputs) if node.try_bind() else 1 << 16):
+            raise KeyError(f"There is no tensor '{name}': the operation has {len(node.outputs)} outputs.")
+        return node.output(int(index)) if colon else node
+
+    def as_graph_element(self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True) -> Any:
+        """The tensor or operation of this graph that an object or a name stands for."""
+        if isinstance(obj, str | bytes):
+            return self._named(obj if isinstance(obj, str) else obj.decode(), allow_tensor, allow_operation)
+        if hasattr(obj, "_as_graph_element"):
+            obj = obj._as_graph_element()
+        is_tensor = isinstance(obj, Tensor) and hasattr(obj, "op")
+        if not (allow_tensor if is_tensor else allow_operation and isinstance(obj, OperationSurface)):
+            wanted = " or ".join(["Tensor"] * allow_tensor + ["Operation"] * allow_operation)
+            raise TypeError(f"Can not convert a {type(obj).__name__} into a {wanted}.")
+        if obj.graph is not self:
+            raise ValueError(f"{obj!r} is not an element of this graph.")
+        return obj
+
+    def prevent_feeding(self, tensor: Output) -> None:
+        self._refused.add(("feed", tensor.name))
+
+    def is_feedable(self, tensor: Output) -> bool:
+        return ("feed", tensor.name) not in self._refused
+
+    def prevent_fetching(self, op: Node) -> None:
+        self._refused.add(("fetch", op.name))
+
+    def is_fetchable(self, tensor_or_op: Any) -> bool:
+        return ("fetch", getattr(tensor_or_op, "op", tensor_or_op).name) not in self._refused
+
+    def add_to_collection(self, name: str, value: Any) -> None:
+        self._check_not_finalized()
+        self.collections.setdefault(name, []).append(value)
+
+    def add_to_collections(self, names: str | Iterable[str], value: Any) -> None:
+        for name in [names] if isinstance(names, str) else dict.fromkeys(names):
+            self.add_to_collection(name, value)
+
+    def get_collection_ref(self, name: str) -> list[Any]:
+        """The collection itself, which may be changed."""
+        return self.collections.setdefault(name, [])
+
+    def get_collection(self, name: str, scope: str | None = None) -> list[Any]:
+        """A copy of a collection. With `scope`, only the items whose names begin with that regular expression."""
+        items = self.collections.get(name, ())
+        return [
+            item for item in items if scope is None or (hasattr(item, "name") and re.match(scope, item.name))
+        ]
+
+    def get_all_collection_keys(self) -> list[str]:
+        return [key for key in self.collections if isinstance(key, str)]
+
+    def clear_collection(self, name: str) -> None:
+        self._check_not_finalized()
+        self.collections.pop(name, None)
+
+    @contextmanager
+    def device(self, device_name_or_function: Any) -> Iterator[None]:
+        """Asks for a device for new nodes: a name, a function of the node, or None to forget outer blocks."""
+        before, wanted = (self.current_device, self._device_functions), device_name_or_function
+        if wanted is None:
+            self.current_device, self._device_functions = "", ()
+        elif callable(wanted):
+            self._device_functions += (wanted,)
+        else:
+            name = wanted if isinstance(wanted, str) else wanted.to_string()
+            self.current_device = _merge_devices(self.current_device, name)
+        try:
+            yield
+        finally:
+            self.current_device, self._device_functions = before
+
+    def _place(self, node: Node) -> None:
+        node.device = self.current_device
+        for choose in reversed(self._device_functions):
+            node.device = _merge_devices("", choose(node) or "")
+
+    def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[Any]:
+        """Gives new nodes the device of another. Its device wins over those of all outer blocks."""
+        return self.device(op.device) if getattr(op, "device", "") else nullcontext()

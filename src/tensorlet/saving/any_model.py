@@ -1,0 +1,257 @@
+"""`tensorlet.load`: one way to open a model, whatever kind of file holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.core import errors, nest
+from tensorlet.core.specs import CompositeTensor
+from tensorlet.core.tensor import EagerTensor
+from tensorlet.files import access, paths
+from tensorlet.files.rights import ModelRights
+from tensorlet.formats import checkpoints, protos
+from tensorlet.saving import layout
+
+if TYPE_CHECKING:
+    from tensorlet.graph.ir import Graph
+
+SAVED_MODEL, META_GRAPH, GRAPH_DEF = "SavedModel", "MetaGraphDef", "GraphDef"
+_Names = str | Iterable[str] | Mapping[str, str] | None
+_MODEL_SUFFIXES = (".pb", ".pbtxt", ".meta", ".graphdef", ".prototxt")
+
+
+class Model:
+    """A function from named inputs to a dictionary of tensors.
+
+    Inputs go by keyword, in one dictionary, or by position in the order of `inputs`.
+    """
+
+    def __init__(
+        self, kind: str, inputs: dict[str, Any], outputs: dict[str, Any], optional: Collection[str],
+        run: Callable[[dict[str, Any]], dict[str, Any]],
+    ) -> None:  # fmt: skip
+        #: "SavedModel", "MetaGraphDef" or "GraphDef".
+        self.kind = kind
+        #: A spec for each name.
+        self.inputs, self.outputs = inputs, outputs
+        #: The inputs that have a default.
+        self.optional = frozenset(optional)
+        self._required, self._run = inputs.keys() - self.optional, run
+
+    def __call__(self, /, *args: Any, **named: Any) -> dict[str, Any]:
+        if args:
+            given = (
+                args[0] if len(args) == 1 and isinstance(args[0], Mapping) else dict(zip(self.inputs, args))
+            )
+            if len(args) > max(len(self.inputs), given is args[0]) or not named.keys().isdisjoint(given):
+                raise TypeError(
+                    f"Too many inputs were given. The model takes: {', '.join(self.inputs) or 'none'}."
+                )
+            named.update(given)
+        if not self._required <= named.keys() <= self.inputs.keys():
+            raise TypeError(f"The model takes the inputs {list(self.inputs)}, but got {list(named)}.")
+        return self._run(named)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} from {self.inputs} to {self.outputs}>"
+
+
+def _has_nodes(graph_def: Any) -> bool:
+    return bool(graph_def.node) and all(node.name and node.op.isidentifier() for node in graph_def.node)
+
+
+def recognize(path: str) -> tuple[str, Any]:
+    """The kind of model in a file, binary or text, and its message."""
+    data = access.read_bytes(path, protos.MAX_MESSAGE_BYTES)
+    tests: dict[str, Callable[[Any], bool]] = {
+        GRAPH_DEF: _has_nodes,
+        META_GRAPH: lambda proto: _has_nodes(proto.graph_def),
+        SAVED_MODEL: lambda proto: any(_has_nodes(stored.graph_def) for stored in proto.meta_graphs),
+    }
+    for kind, is_valid in tests.items():
+        with suppress(errors.DataLossError):
+            if is_valid(proto := protos.parse(getattr(protos, kind), data, path)):
+                return kind, proto
+    raise errors.DataLossError(f"{path} is not a SavedModel, a MetaGraph or a GraphDef, or it is damaged.")
+
+
+def find_model_file(path: str) -> str:
+    """The file that holds the graph, given that file, its folder or a checkpoint's prefix."""
+    if access.is_directory(path):
+        names = sorted(access.list_directory(path))
+        for name in (layout.SAVED_MODEL_FILENAME_PB, layout.SAVED_MODEL_FILENAME_PBTXT):
+            if name in names:
+                return paths.join(path, name)
+        latest = checkpoints.latest_checkpoint(path)
+        if latest is not None and access.exists(checkpoints.meta_graph_path(latest)):
+            return checkpoints.meta_graph_path(latest)
+        found = [name for name in names if name.endswith(_MODEL_SUFFIXES)]
+        found = found or [name for name in names if layout.contains_saved_model(paths.join(path, name))]
+        if len(found) == 1:
+            return find_model_file(paths.join(path, found[0]))
+        if found:
+            raise ValueError(f"The folder {path} holds several models. Give one of them: {', '.join(found)}.")
+        raise errors.NotFoundError(f"The folder {path} holds no SavedModel, MetaGraph or GraphDef.")
+    beside = checkpoints.meta_graph_path(paths.bundle_prefix(path))
+    if access.exists(beside) and checkpoints.checkpoint_exists(paths.bundle_prefix(path)):
+        return beside
+    if access.exists(path):
+        return path
+    if checkpoints.checkpoint_exists(path):
+        raise errors.NotFoundError(
+            f"{path} is a checkpoint with no graph beside it. Use tf.train.load_checkpoint."
+        )
+    raise errors.NotFoundError(f"There is no file or folder at {path}.")
+
+
+def _checkpoint_beside(path: str) -> str | None:
+    stem = path.rpartition(".")[0]
+    found = filter(checkpoints.checkpoint_exists, (stem, stem + "-?????-of-?????"))
+    return next(found, None) or checkpoints.latest_checkpoint(paths.split(path)[0])
+
+
+def _choose_signature(names: Iterable[str], name: str | None) -> str | None:
+    names = sorted(key for key in names if not key.startswith("__saved_model_"))
+    if name is None and len(names) <= 1:
+        return names[0] if names else None
+    name = name or layout.DEFAULT_SERVING_SIGNATURE_DEF_KEY
+    if name not in names:
+        raise ValueError(
+            f"The model has no signature {name!r}. Its signatures are: {', '.join(names) or 'none'}."
+        )
+    return name
+
+
+def _from_objects(directory: str, tags: Any, signature: str | None) -> Model:
+    from tensorlet.saving import loading
+
+    root = loading.load(directory, tags)
+    name = _choose_signature(root.signatures, signature)
+    if name is None:
+        raise ValueError(
+            f"The SavedModel at {directory} has no signature. Use tf.saved_model.load for its functions."
+        )
+    function = root.signatures[name]
+    specs, defaults = function._flat_specs, function.parameters.defaults
+    model = Model(SAVED_MODEL, specs, function.output_signature, defaults, lambda given: function(**given))
+    vars(model)["root"] = root
+    return model
+
+
+def _named(graph: Graph, names: Any) -> dict[str, Any]:
+    if not isinstance(names, Mapping):
+        names = {name.removesuffix(":0"): name for name in ([names] if isinstance(names, str) else names)}
+    try:
+        return {key: graph.get_tensor_by_name(name + ":0" * (":" not in name)) for key, name in names.items()}
+    except KeyError as error:
+        raise ValueError(error.args[0]) from None
+
+
+def _ends(
+    graph: Graph, stored: Any, signature: str | None, inputs: _Names, outputs: _Names
+) -> list[dict[str, Any]]:
+    from tensorlet.saving.v1 import guessing
+    from tensorlet.saving.v1.signatures import get_tensor_from_tensor_info
+
+    fed: dict[str, Any] = {}
+    fetched: dict[str, Any] = {}
+    with suppress(*[ValueError] * (signature is None and outputs is not None)):
+        if (name := _choose_signature(stored.signature_def, signature)) is not None:
+            fed, fetched = (
+                {key: get_tensor_from_tensor_info(side[key], graph) for key in sorted(side)}
+                for side in (stored.signature_def[name].inputs, stored.signature_def[name].outputs)
+            )
+    fed = fed if inputs is None else _named(graph, inputs)
+    given = nest.flatten(fed, True)
+    if outputs is not None:
+        fetched = _named(graph, outputs)
+    fetched = fetched or _named(graph, [tensor.name for tensor in guessing.likely_outputs(graph, given)])
+    if not fetched:
+        raise ValueError("Cannot tell which tensors of the graph are its outputs. Name them with `outputs`.")
+    needed = guessing.likely_inputs([t for t in nest.flatten(fetched, True) if hasattr(t, "op")], given)
+    return [_named(graph, [tensor.name for tensor in needed]) | fed, fetched]
+
+
+def _as_tensors(like: Any, value: Any) -> Any:
+    if isinstance(like, CompositeTensor):
+        from tensorlet.runtime.session_values import value_parts
+
+        parts = like._type_spec._to_components(like)
+        return like._type_spec._from_components(list(map(_as_tensors, parts, value_parts(value, len(parts)))))
+    return None if value is None else EagerTensor(np.asarray(value, like.dtype.numpy), like.dtype.base_dtype)
+
+
+def load(
+    path: paths.PathLike, *, signature: str | None = None, tags: str | Iterable[str] | None = None,
+    inputs: _Names = None, outputs: _Names = None, checkpoint: paths.PathLike | None = None,
+) -> Model:  # fmt: skip
+    """Opens a SavedModel, a GraphDef or a MetaGraph with its checkpoint, or the folder that holds one.
+
+    `signature` and `tags` choose within a SavedModel. `inputs` and `outputs` are names of tensors, or
+    dictionaries from names of your own to those. They replace the signature's, or the guesses for a graph that
+    has none. `checkpoint` replaces the one that is found beside a MetaGraph.
+    """
+    from tensorlet.graph.ir import Graph
+    from tensorlet.runtime.session import Session
+    from tensorlet.saving.v1.load import input_spec
+    from tensorlet.saving.v1.saved_model import absolute, bring_up
+
+    file = find_model_file(absolute(path))
+    folder, (kind, stored) = paths.split(file)[0], recognize(file)
+    weights = None if checkpoint is None else absolute(checkpoint)
+    if kind == SAVED_MODEL:
+        several = len(stored.meta_graphs) > 1 and tags is None
+        stored = stored.meta_graphs[
+            layout.choose_meta_graph(stored, layout.SERVING if several else tags, folder)
+        ]
+        is_plain = (
+            inputs is None and outputs is None and weights is None and layout.contains_saved_model(folder)
+        )
+        if is_plain and stored.HasField("object_graph_def"):
+            return _from_objects(folder, list(stored.meta_info_def.tags), signature)
+        weights = weights or layout.variables_prefix(folder)
+    elif tags is not None:
+        raise ValueError(f"{file} is a {kind}, and only a SavedModel has tags.")
+    elif kind == GRAPH_DEF:
+        stored = _with_usual_saver(stored)
+    if stored.HasField("saver_def") or "variables" in stored.collection_def:
+        weights = weights or _checkpoint_beside(file)
+
+    session = Session(graph=Graph())
+    # A lone file's neighbours are not its own: it may lie among the user's documents.
+    rights = ModelRights([folder] if kind != GRAPH_DEF else [])
+    bring_up(stored, session.graph, session.run, rights, folder, weights)
+    fed, fetched = _ends(session.graph, stored, signature, inputs, outputs)
+
+    def run(given: dict[str, Any]) -> dict[str, Any]:
+        values = session.run(fetched, {keys[name]: value for name, value in given.items()})
+        return {name: _as_tensors(tensor, values[name]) for name, tensor in fetched.items()}
+
+    keys = {
+        name: tuple(nest.flatten(t, True)) if isinstance(t, CompositeTensor) else t for name, t in fed.items()
+    }
+    optional = [
+        name for name, t in fed.items() if getattr(t, "op", None) and t.op.type == "PlaceholderWithDefault"
+    ]
+    specs = [
+        {name: input_spec(tensor, name) for name, tensor in side.items() if hasattr(tensor, "dtype")}
+        for side in (dict(sorted(fed.items(), key=lambda pair: pair[0] in optional)), fetched)
+    ]
+    return Model(kind, specs[0], specs[1], optional, run)
+
+
+def _with_usual_saver(graph_def: Any) -> Any:
+    """A bare graph as a MetaGraph, with the saver and the table initializer that have the default names."""
+    stored, names = protos.MetaGraphDef(graph_def=graph_def), {node.name for node in graph_def.node}
+    if {"save/Const", "save/restore_all"} <= names:
+        stored.saver_def.filename_tensor_name, stored.saver_def.restore_op_name = (
+            "save/Const:0",
+            "save/restore_all",
+        )
+    if "init_all_tables" in names:
+        stored.collection_def[layout.MAIN_OP_KEY].node_list.value.append("init_all_tables")
+    return stored

@@ -1,0 +1,102 @@
+"""`tf.saved_model.load` for the SavedModels of TensorFlow 1 and of Estimators, which have no objects."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from typing import Any
+
+from tensorlet.core import registry
+from tensorlet.core.sites import EAGER_SCOPE, Rights
+from tensorlet.core.specs import CompositeTensor, TensorSpec
+from tensorlet.files import paths
+from tensorlet.formats import tensors
+from tensorlet.ops.sparse_tensor import SparseTensor
+from tensorlet.saving import layout, loaded
+from tensorlet.saving.trackable import Asset
+from tensorlet.saving.v1 import meta_graph, signatures
+from tensorlet.saving.v1.saved_model import bring_up
+from tensorlet.transforms.wrapping import WrappedFunction, WrappedGraph
+
+
+def _move_resources(graph_def: Any, container: str) -> None:
+    """Eager functions share one set of named resources, so each load needs a container of its own."""
+    node_lists = [graph_def.node, *(function.node_def for function in graph_def.library.function)]
+    for node in (node for nodes in node_lists for node in nodes):
+        if "Table" in node.op or "Var" in node.op or "Queue" in node.op:
+            op = registry.find(node.op)
+            if op is not None and "container" in op.signature.attrs:
+                node.attr["container"].s = container.encode() + node.attr["container"].s
+
+
+def _drop_resources(container: str) -> None:
+    for key in list(EAGER_SCOPE.resources):
+        if key[0].startswith(container):
+            EAGER_SCOPE.resources.pop(key, None)
+
+
+def input_spec(tensor: Any, name: str, info: Any = None) -> Any:
+    """The graph decides. The signature says what the graph cannot, as for the outputs of an iterator."""
+    if isinstance(tensor, CompositeTensor):
+        return tensor._type_spec
+    stated = tensor._shape is None and info is not None and info.tensor_shape.dim
+    shape = tensors.shape_from_proto(info.tensor_shape) if stated else tensor._shape
+    return TensorSpec(shape, tensor.dtype.base_dtype, name)
+
+
+def _keywords(name: str, tensor: Any) -> list[str]:
+    if isinstance(tensor, SparseTensor):
+        return [f"{name}_{part}" for part in signatures.SPARSE_PARTS]
+    if isinstance(tensor, CompositeTensor):
+        return [f"{name}_component_{index}" for index in range(len(tensor._type_spec._component_specs))]
+    return [name]
+
+
+def _signature_function(graph: WrappedGraph, name: str, stored: Any) -> WrappedFunction:
+    inputs, outputs = (
+        {key: signatures.get_tensor_from_tensor_info(side[key], graph) for key in sorted(side)}
+        for side in (stored.inputs, stored.outputs)
+    )
+    specs = {key: input_spec(tensor, key, stored.inputs[key]) for key, tensor in inputs.items()}
+    keywords = [word for key, tensor in inputs.items() for word in _keywords(key, tensor)]
+    return graph.prune(
+        inputs, outputs, name, ((), specs), arg_keywords=keywords, num_positional_args=int(len(keywords) == 1)
+    )
+
+
+class _Signatures(loaded.SignatureMap):
+    """Each is cut from the graph on first use, so one that needs a missing op does not spoil the rest."""
+
+    def __init__(self, graph: WrappedGraph, stored: Any) -> None:
+        super().__init__({name: None for name in sorted(stored) if not name.startswith("__saved_model_")})
+        self._graph, self._stored = graph, {name: type(stored[name])() for name in self}
+        for name, copy in self._stored.items():
+            copy.CopyFrom(stored[name])
+
+    def __getitem__(self, name: str) -> Any:
+        if super().__getitem__(name) is None:
+            self._signatures[name] = _signature_function(self._graph, name, self._stored[name])
+        return self._signatures[name]
+
+    def _trackable_children(self) -> dict[str, Any]:
+        return dict(self)
+
+    def __repr__(self) -> str:
+        return f"_SignatureMap({', '.join(self)})"
+
+
+def load_as_object(stored: Any, directory: str, rights: Rights) -> Any:
+    """An object with `signatures`, `variables`, `graph` and `prune`. The MetaGraph is used up."""
+    container = f"load_{os.urandom(8).hex()}_"
+    _move_resources(stored.graph_def, container)
+    graph = WrappedGraph(scope=EAGER_SCOPE)
+    weakref.finalize(graph, _drop_resources, container)
+    bring_up(stored, graph, graph.run, rights, directory, layout.variables_prefix(directory))
+    root: Any = loaded.LoadedObject()
+    root.signatures, root.variables = _Signatures(graph, stored.signature_def), graph.variables
+    folder = paths.join(directory, layout.ASSETS_DIRECTORY)
+    root.asset_paths = [Asset(paths.join(folder, asset.filename)) for asset in meta_graph.assets_of(stored)]
+    root.graph, root.prune = graph, graph.prune
+    root.tensorflow_version = stored.meta_info_def.tensorflow_version
+    root.tensorflow_git_version = stored.meta_info_def.tensorflow_git_version
+    return root
