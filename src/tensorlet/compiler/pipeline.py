@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from tensorlet.compiler import memory, rewrites
+from tensorlet.compiler import bands, batching, memory, rewrites
 from tensorlet.compiler.frontend.tracing import Trace
 from tensorlet.compiler.frontend.values import TracedVariable
 from tensorlet.compiler.layout import Buffer, Layout
@@ -27,7 +27,11 @@ from tensorlet.compiler.steps import ABSOLUTE, ARENA, FIRST_ARGUMENT, Check, Ker
 from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported
 
 #: The passes that may be switched off, in order.
-OPTIONAL_PASSES = {"fold_batch_norm": rewrites.FOLD_BATCH_NORM}
+OPTIONAL_PASSES: dict[str, Callable[[Sequence[Symbol], Machine], list[Symbol]]] = {
+    "fold_batch_norm": lambda roots, _: rewrites.rewrite(roots, rewrites.FOLD_BATCH_NORM),
+    "loop_over_batch": batching.loop_over_batch,
+    "split_into_bands": bands.split_into_bands,
+}
 
 
 class _Encoder:
@@ -103,9 +107,9 @@ def build(
     values = [*trace.outputs, *trace.writes.values()]
     computed = list(dict.fromkeys(value for value in values if _without_work(value) is None))
     roots = [*map(rewrites.copied, computed), *trace.checks]
-    optional = [rules for name, rules in OPTIONAL_PASSES.items() if name not in switched_off]
-    for rules in (*optional, rewrites.LOWER):
-        roots = rewrites.rewrite(roots, rules)
+    for name, apply in OPTIONAL_PASSES.items():
+        roots = roots if name in switched_off else apply(roots, machine)
+    roots = rewrites.rewrite(roots, rewrites.LOWER)
     scheduler = Scheduler(machine)
     steps = scheduler.schedule(roots[: len(computed)], roots[len(computed) :])
     offsets, arena_size = memory.plan(steps)

@@ -49,6 +49,14 @@ def rewrite(roots: Sequence[Symbol], rules: Mapping[str, Rule]) -> list[Symbol]:
     return [new[root] for root in roots]
 
 
+def substitute(roots: Sequence[Symbol], replacements: Mapping[Symbol, Symbol]) -> list[Symbol]:
+    new = dict(replacements)
+    for old in in_order(roots, lambda symbol: symbol not in replacements):
+        if old not in new and any(source in new for source in old.inputs):
+            new[old] = _with_inputs(old, [new.get(source, source) for source in old.inputs])
+    return [new.get(root, root) for root in roots]
+
+
 def _per_channel(symbol: Symbol) -> tuple[Symbol, Symbol] | None:
     """The operands of a binary op, as the data and then a fixed vector along its last axis."""
     for data, vector in (symbol.inputs, symbol.inputs[::-1]):

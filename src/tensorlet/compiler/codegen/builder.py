@@ -338,7 +338,8 @@ class Builder:
         with self.when(counter.get() < stop), self.repeat() as go_on_if:
             index = counter.get()
             yield index
-            counter.set(following := index + step)
+            # The freeze hides the loop from LLVM's strength reduction, which is half of its time and gains nothing.
+            counter.set(following := self.emit(I64, f"freeze {index + step}"))
             go_on_if(following < stop)
 
     def leave(self, value: Any = None) -> None:

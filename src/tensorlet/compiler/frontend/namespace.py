@@ -71,9 +71,8 @@ def _moveaxis(x: Any, source: Any, destination: Any) -> Symbol:
 def _tile(x: Any, repetitions: Sequence[int]) -> Symbol:
     rank = max(x.ndim, len(repetitions))
     pairs = list(zip((1,) * (rank - len(repetitions)) + tuple(repetitions), (1,) * (rank - x.ndim) + x.shape))
-    spread = broadcast(
-        reshape(x, [n for _, size in pairs for n in (1, size)]), [n for pair in pairs for n in pair]
-    )
+    sizes = [(own, wide) for times, size in pairs for own, wide in ((1, times), (size, size)) if wide != 1]
+    spread = broadcast(reshape(x, [own for own, _ in sizes]), [wide for _, wide in sizes])
     return reshape(spread, [times * size for times, size in pairs])
 
 

@@ -159,7 +159,8 @@ def trace(
     tracer = Tracer(states, live)
     arguments = []
     for position, array in enumerate(arrays):
-        value = tracer.stand_in(array)
+        # A program may keep a steering value, whose memory the caller may go on to change.
+        value = tracer.stand_in(array.copy() if position in steering else array)
         is_data = value is array and position not in steering
         arguments.append(Symbol("input", (), position, array.shape, array.dtype) if is_data else value)
     outputs = tracer.run(listing, arguments)

@@ -161,15 +161,9 @@ class _Unit(NamedTuple):
         self, row: Value, start: Any, stop: Any, masks: list[Any], ahead: Variable
     ) -> list[Variable]:
         kernel, k, lanes = self.kernel, self.k, self.lanes
-        first = self.left + offset(row, kernel.left_rows)
-        even = len(kernel.left_rows) < 2
-        lefts = [
-            first + offset(line, kernel.left_rows)
-            if even
-            else self.left + offset(row + line, kernel.left_rows)
-            for line in range(kernel.tile.rows)
-        ]
-        sums = [k.variable(0.0, F32.times(lanes)) for _ in range(len(lefts) * len(masks))]
+        even, lines = len(kernel.left_rows) < 2, range(kernel.tile.rows)
+        starts = [self.left + offset(row + line, kernel.left_rows) for line in ([0] if even else lines)]
+        sums = [k.variable(0.0, F32.times(lanes)) for _ in range(len(lines) * len(masks))]
         size, left_stride, right_stride = kernel.depth[-1]
         blocked = kernel.depth_block if len(kernel.depth) == 1 else 0
         unrolled = next(n for n in (4, 3, 2, 1) if size % n == 0 and blocked % n == 0 and n * len(sums) <= 64)
@@ -182,8 +176,11 @@ class _Unit(NamedTuple):
                     k.loop(*bounds, unrolled if level == len(kernel.depth) - 1 else 1)
                 )
                 left_at, right = index * left_step + left_at, right + index * right_step
-            if lines := -(-kernel.prefetches * unrolled // 4):
-                for line in range(lines):
+            lefts = [start + left_at for start in starts]
+            if even:
+                lefts = [lefts[0] + offset(line, kernel.left_rows) for line in lines]
+            if wanted := -(-kernel.prefetches * unrolled // 4):
+                for line in range(wanted):
                     k.prefetch(ahead.get() + line * 64, 2)
                 ahead.set(ahead.get() + self.prefetch_step * unrolled)
             totals = [total.get() for total in sums]
@@ -195,7 +192,7 @@ class _Unit(NamedTuple):
                     for number, mask in enumerate(masks)
                 ]
                 for line, pointer in enumerate(lefts):
-                    factor = k.spread(k.load(pointer + left_at + turn * left_stride), lanes)
+                    factor = k.spread(k.load(pointer + turn * left_stride), lanes)
                     for number, vector in enumerate(panel, line * len(panel)):
                         totals[number] = k.fma(factor, vector, totals[number])
             for total, value in zip(sums, totals):

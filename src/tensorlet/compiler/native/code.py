@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
+import mmap
 import os
+import re
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -32,8 +35,8 @@ def name_of(description: object, target: Target) -> str:
 
 @cache
 def _target_machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
     )
@@ -89,6 +92,21 @@ class Library:
 
     def keep_for_ever(self) -> None:
         self._tracker._owned = True
+
+
+def release_llvm() -> None:
+    """Gives back the tens of megabytes of LLVM's own code that were paged in. They return if it runs again."""
+    try:
+        with open("/proc/self/smaps", encoding="utf-8", errors="replace") as file:
+            mappings = file.read()
+    except OSError:
+        return
+    # Only pages that cannot be written, and that are still just as the file has them.
+    fields = r"(?:[A-Z].*\n)*?"
+    unchanged = rf"^(\w+)-(\w+) r-.p .*/libllvmlite[^/\n]*\n{fields}Anonymous: +0 kB\n{fields}Swap: +0 kB"
+    for start, end in re.findall(unchanged, mappings, re.MULTILINE):
+        address, size = int(start, 16), int(end, 16) - int(start, 16)
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(address), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
 def is_ready(name: str) -> bool:

@@ -26,6 +26,9 @@ _FIRST_ARGUMENT = 3
 #: Results of this many bytes are worth the time that aligning takes.
 _ALIGNED_FROM = 1 << 15
 
+#: A program with so many kernels is a whole model, after which LLVM is not likely to be needed soon.
+_MANY_KERNELS = 16
+
 Runner = Callable[..., list[Any]]
 
 
@@ -64,6 +67,8 @@ class Instance:
         self._pool.grow(
             program.threads if any(program.words[at + 2] > 1 for at, _ in program.kernel_uses) else 1
         )
+        if len(libraries) >= _MANY_KERNELS:
+            code.release_llvm()
         self.versions = [state.version for state in states]
         self._weights = weights.prepare(program.weights, states, self.versions)
         #: The variables whose values went into weights.
