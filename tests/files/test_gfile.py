@@ -108,9 +108,9 @@ class Plain(filesystem.FileSystem):
 
 @pytest.fixture(params=["file", "ram", "memory", "plain"])
 def root(request, tmp_path):
-    filesystem.register("plain", Plain())
+    filesystem.register_filesystem("plain", Plain())
     yield f"{request.param}://{tmp_path if request.param == 'file' else '/' + tmp_path.name}"
-    filesystem.unregister("plain")
+    filesystem.unregister_filesystem("plain")
 
 
 def test_every_filesystem(root):
@@ -145,9 +145,9 @@ def test_every_filesystem(root):
 
 def test_registration_errors():
     with pytest.raises(tf.errors.AlreadyExistsError):
-        filesystem.register("ram", Plain())
+        filesystem.register_filesystem("ram", Plain())
     with pytest.raises(tf.errors.InvalidArgumentError):
-        filesystem.register("no scheme", Plain())
+        filesystem.register_filesystem("no scheme", Plain())
 
 
 def test_a_failed_atomic_write_leaves_the_old_file(tmp_path):

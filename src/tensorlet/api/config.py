@@ -5,18 +5,9 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from tensorlet.runtime import optimizer_options
 from tensorlet.runtime.settings import settings
 
-#: TensorFlow's names for the passes that tensorlet has.
-_PASSES = {"constant_folding": "constant_folding", "remapping": "fold_batch_norm"}
-#: Options for passes that cannot change a result, and that tensorlet always runs or does not have.
-_NEUTRAL_OPTIONS = frozenset(
-    "layout_optimizer shape_optimization arithmetic_optimization dependency_optimization loop_optimization "  # noqa: SIM905
-    "function_optimization debug_stripper disable_model_pruning scoped_allocator_optimization "
-    "pin_to_host_optimization implementation_selector use_plugin_optimizers min_graph_nodes "
-    "disable_meta_optimizer".split()
-)
-_options: dict[str, Any] = {}
 _inter_op_threads = 0
 
 
@@ -33,24 +24,16 @@ def get_jit() -> str:
 
 
 def set_experimental_options(options: dict[str, Any]) -> None:
-    """Switches passes: `constant_folding`, `remapping` (batch-norm folding), or all with `disable_meta_optimizer`."""
-    for name, value in options.items():
-        if name not in _PASSES and name not in _NEUTRAL_OPTIONS and value:
-            raise ValueError(
-                f"The optimizer option '{name}' is not supported. These are: {', '.join(_PASSES)}."
-            )
-    _options.update(options)
-    off = [
-        own
-        for name, own in _PASSES.items()
-        if _options.get("disable_meta_optimizer") or _options.get(name) is False
-    ]
-    settings.change(switched_off=frozenset(off))
+    """Switches `constant_folding`, `remapping` (batch-norm folding) and `use_plugin_optimizers`.
+
+    `disable_meta_optimizer` switches all of them off.
+    """
+    optimizer_options.set_options(options)
 
 
 def get_experimental_options() -> dict[str, Any]:
     """The options that have been set."""
-    return {"disable_model_pruning": False, "disable_meta_optimizer": False, **_options}
+    return {"disable_model_pruning": False, "disable_meta_optimizer": False, **optimizer_options.options}
 
 
 def _count(num_threads: int) -> int:

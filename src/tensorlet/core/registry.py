@@ -8,7 +8,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.core import errors
+from tensorlet.core import errors, plugins
 
 if TYPE_CHECKING:
     from tensorlet.core.definition import OpDef
@@ -36,8 +36,11 @@ def add(op: OpDef) -> str:
 
 
 def find(name: str) -> OpDef | None:
-    if name not in defined and name in index():
-        import_module(index()[name])
+    if name not in defined:
+        if name in index():
+            import_module(index()[name])
+        else:
+            plugins.discover()
     return defined.get(name)
 
 
@@ -46,6 +49,10 @@ def lookup(name: str) -> OpDef:
     if op is None:
         raise errors.NotFoundError(f"Op type not registered '{name}': tensorlet does not implement it.")
     return op
+
+
+def is_custom(name: str) -> bool:
+    return name not in index()
 
 
 def names() -> list[str]:

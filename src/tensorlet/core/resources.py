@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -13,20 +12,14 @@ import numpy as np
 from tensorlet.core import errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import Shape, is_known
+from tensorlet.core.sharing import has_holders, unshared
 
 _versions = itertools.count(1)
 
 
-def _references(held: list[Any]) -> int:
-    return sys.getrefcount(held[0])
-
-
-_UNSHARED = _references([object()])
-
-
 def _is_alone(held: list[Any]) -> bool:
     """Whether only this list leads to its array's memory. A view counts as a reference to its base."""
-    return _references(held) == _UNSHARED and held[0].flags.owndata and held[0].flags.carray
+    return has_holders(held, 0) and held[0].flags.owndata and held[0].flags.carray
 
 
 class VariableState:
@@ -80,6 +73,8 @@ class VariableState:
         """Takes an array that nobody will change. `source` can read the same value again from its file."""
         if isinstance(array, np.generic):
             array = np.asarray(array)
+        elif getattr(array, "base", None) is not None:
+            array = unshared(array)
         with self.lock:
             self._array, self._source = array, source
             self.version = 0 if array is None and source is None else next(_versions)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors, shapes
+from tensorlet.core import dtypes, errors, hooks, shapes
 from tensorlet.core.facts import Fact
 from tensorlet.core.operators import Operators
 from tensorlet.core.shapes import Shape, TensorShape
+from tensorlet.core.sharing import is_shared
 
 if TYPE_CHECKING:
     from tensorlet.core.binding import Bound
@@ -69,6 +70,14 @@ class Tensor(Operators):
             raise TypeError("Cannot iterate over a scalar tensor.")
         return (self[index] for index in range(len(self)))
 
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        return hooks.export_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return hooks.dlpack_device(self)
+
     def __copy__(self) -> Tensor:
         return self
 
@@ -96,7 +105,7 @@ class EagerTensor(Tensor):
     @property
     def _fact(self) -> Fact:
         if self.dtype.is_numpy_compatible:
-            return Fact(self.dtype, value=self._array)
+            return Fact(self.dtype, self._array.shape, value=None if is_shared(self._array) else self._array)
         held: Any = self._array[()] if self._array.shape == () else None
         # Variables and tensor lists both say what they hold.
         handle = (

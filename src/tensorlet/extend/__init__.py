@@ -6,12 +6,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tensorlet.core.binding import Bound as Bound
+    from tensorlet.core.definition import OpDef as OpDef
+    from tensorlet.core.facts import Fact as Fact
+    from tensorlet.core.plugins import load_plugins as load_plugins
+    from tensorlet.extend.custom_ops import define_op as define_op
     from tensorlet.extend.devices import DebugInfo as DebugInfo
     from tensorlet.extend.devices import copy_to_device as copy_to_device
     from tensorlet.extend.devices import current_executor as current_executor
     from tensorlet.extend.devices import debug_info as debug_info
     from tensorlet.extend.devices import executor_scope as executor_scope
     from tensorlet.extend.devices import register_device as register_device
+    from tensorlet.extend.functions import add_function_to_graph as add_function_to_graph
+    from tensorlet.extend.functions import function_attribute as function_attribute
+    from tensorlet.extend.functions import function_from_bytes as function_from_bytes
+    from tensorlet.extend.functions import function_to_bytes as function_to_bytes
+    from tensorlet.extend.functions import graph_to_function as graph_to_function
+    from tensorlet.extend.graph_optimizers import register_graph_optimizer as register_graph_optimizer
+    from tensorlet.extend.operations import AttributeBuilder as AttributeBuilder
+    from tensorlet.extend.operations import Operation as Operation
+    from tensorlet.extend.operations import TracingContext as TracingContext
+    from tensorlet.extend.operations import length_attribute as length_attribute
+    from tensorlet.extend.operations import new_tracing_context as new_tracing_context
+    from tensorlet.extend.operations import register_tracing_engine as register_tracing_engine
+    from tensorlet.extend.operations import set_tracing_engine as set_tracing_engine
+    from tensorlet.files.filesystem import FileStat as FileStat
+    from tensorlet.files.filesystem import FileSystem as FileSystem
+    from tensorlet.files.filesystem import register_filesystem as register_filesystem
+    from tensorlet.files.filesystem import unregister_filesystem as unregister_filesystem
     from tensorlet.runtime.collectives.local import LocalTransport as LocalTransport
     from tensorlet.runtime.collectives.transport import Transport as Transport
     from tensorlet.runtime.context import Context as Context
@@ -24,6 +45,8 @@ if TYPE_CHECKING:
     from tensorlet.runtime.devices.executors import Executor as Executor
     from tensorlet.runtime.devices.packed import pack_handles as pack_handles
     from tensorlet.runtime.devices.parallel import ParallelDevice as ParallelDevice
+    from tensorlet.runtime.graph_optimizers import GraphItem as GraphItem
+    from tensorlet.runtime.optimizer_options import GraphOptimizer as GraphOptimizer
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 from typing import BinaryIO, NamedTuple
 
-from tensorlet.core import errors
+from tensorlet.core import errors, plugins
 from tensorlet.files import paths
 
 _COPY_BYTES = 1 << 20
@@ -113,7 +113,7 @@ _REGISTERED: dict[str, FileSystem] = {}
 _FROM_FSSPEC: dict[str, FileSystem] = {}
 
 
-def register(scheme: str, filesystem: FileSystem) -> None:
+def register_filesystem(scheme: str, filesystem: FileSystem) -> None:
     """Sends every path that starts with `scheme://` to a filesystem."""
     if not isinstance(filesystem, FileSystem):
         raise TypeError(f"A filesystem must be an instance of FileSystem, not {filesystem!r}.")
@@ -123,8 +123,8 @@ def register(scheme: str, filesystem: FileSystem) -> None:
         raise errors.AlreadyExistsError(f"The scheme {scheme!r} already has a filesystem.")
 
 
-def unregister(scheme: str) -> None:
-    """Undoes `register`."""
+def unregister_filesystem(scheme: str) -> None:
+    """Undoes `register_filesystem`."""
     if _REGISTERED.pop(scheme, None) is None:
         raise errors.NotFoundError(f"No filesystem was registered for the scheme {scheme!r}.")
 
@@ -144,6 +144,7 @@ def resolve(path: str) -> tuple[FileSystem, str]:
         from tensorlet.files.memory import RAM
 
         return RAM, paths.clean(path)
+    plugins.discover()
     if scheme in _REGISTERED:
         return _REGISTERED[scheme], paths.clean(path)
     if scheme not in _FROM_FSSPEC:

@@ -63,6 +63,10 @@ class LibraryWriter:
             self._queue.append(function)
         return self._names[function]
 
+    def functions(self) -> dict[str, Function]:
+        """The functions collected so far, by their names in this library."""
+        return {name: function for function, name in self._names.items()}
+
     def fill(self, proto: Any) -> None:
         """Writes every collected function into an empty `FunctionDefLibrary`."""
         for function in self._queue:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from tensorlet.core import dtypes, errors, hooks
+from tensorlet.core import dtypes, errors, hooks, plugins, registry
 from tensorlet.core.dispatch import state, using
+from tensorlet.core.sharing import is_shared
 from tensorlet.core.sites import EAGER_SCOPE, Scope
 from tensorlet.graph.function import Function
 from tensorlet.graph.ir import Node
@@ -15,6 +16,7 @@ from tensorlet.graph.listing import Listing, listing_of, with_known_inputs
 from tensorlet.graph.support import check_supported, reachable_nodes
 from tensorlet.runtime.planning.plan import Plan
 from tensorlet.runtime.planning.straight_line import Runner
+from tensorlet.runtime.settings import settings
 
 
 def _noting_feeds(runner: Runner) -> Runner:
@@ -38,29 +40,42 @@ class Executable:
     """A function that is ready to run in one scope. It may be called from many threads."""
 
     def __init__(self, function: Function, scope: Scope = EAGER_SCOPE) -> None:
+        plugins.discover()
         self.function, self.scope = function, scope
 
     def _listing(self, captured: Sequence[Any]) -> Listing:
         if "listing" not in self.function.cache:
             check_supported(self.function)
+        listing = whole = listing_of(self.function)
         if any(map(_may_need_splitting, reachable_nodes(self.function))):
-            return with_known_inputs(hooks.placed_listing(self.function, self.scope), captured)
-        return with_known_inputs(listing_of(self.function), captured)
+            listing = hooks.placed_listing(self.function, self.scope)
+        # A function that is split has its parts optimized instead.
+        if settings.graph_optimizers and listing is whole:
+            listing = listing_of(hooks.optimized(self.function, "CPU"))
+        return with_known_inputs(listing, captured)
 
     def plan(self, captured: Sequence[Any] = (), **options: Any) -> Plan:
         """A plan that takes the leading inputs alone. The rest are these arrays in every call."""
         given = self.function.input_dtypes[: len(self.function.input_dtypes) - len(captured)]
-        return Plan(
-            lambda: self._listing(captured),
-            given,
-            captured,
-            self.scope,
-            identity=self.function.digest,
-            **options,
-        )
+
+        def make_listing() -> Listing:
+            if plan.identity and any(
+                registry.is_custom(node.type) for node in reachable_nodes(self.function)
+            ):
+                # Another process may give the op another kernel, so its plans are not kept on disk.
+                plan.identity = None
+            return self._listing(captured)
+
+        plan = Plan(make_listing, given, captured, self.scope, identity=self.function.digest, **options)
+        return plan
 
     def with_captures(self, captured: Sequence[Any]) -> Runner:
         """What a user's call runs."""
+        if shared := [position for position, array in enumerate(captured) if is_shared(array)]:
+            # Memory that others can change is an input of every call, and never a constant.
+            passed = captured[: shared[-1] + 1]
+            run = self.plan(captured[len(passed) :]).run
+            return _noting_feeds(lambda *arrays: run(*arrays, *passed))
         takes_strings = dtypes.string in self.function.input_dtypes
         return self.plan(captured, **({"on_host": _noting_feeds} if takes_strings else {})).run
 

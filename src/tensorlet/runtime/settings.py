@@ -12,6 +12,8 @@ class Settings:
     threads = 0
     #: The names of passes that are switched off.
     switched_off: frozenset[str] = frozenset()
+    #: The optimizer plug-ins that are on. While there are any, plans are not kept on disk.
+    graph_optimizers: tuple[Any, ...] = ()
     #: Compiles even what is too small to gain from it, so that tests reach the compiled kernels.
     always_compile = False
     #: While set, plans time their steps and report to it.

@@ -54,6 +54,7 @@ class Compilations:
         if (
             plan.identity is None
             or plan.steering
+            or settings.graph_optimizers
             or sum(array.nbytes for array in plan.known) > _LARGEST_STORED
         ):
             return None

@@ -213,7 +213,7 @@ class Plan:
         self._epoch, self.specialisations, self.parts = settings.epoch, 0, []
         self._runners.clear()
         self._splits.clear()
-        for name in ("_reference", "_divided", "compilations"):
+        for name in ("listing", "_is_heavy", "_reference", "_divided", "compilations"):
             vars(self).pop(name, None)
 
     def steer_by(self, positions: set[int]) -> None:
