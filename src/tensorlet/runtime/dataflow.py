@@ -21,14 +21,17 @@ from tensorlet.graph.passes.loops import find_frames
 from tensorlet.graph.passes.pipeline import Part
 
 _BLOCKING = ("QueueEnqueue", "QueueDequeue", "Recv", "_Recv", "Collective")
+_RELEASING = ("QueueClose", "Send", "_Send")
 _ROUTING = ("Switch", "Merge", "Enter", "Exit", "NextIteration")
 _CONTROL = -1
 #: A node's outputs, with None for each dead one. None for a dead node.
 Results = Sequence[Any] | None
 
 
-def may_block(node: Node) -> bool:
-    return node.type.startswith(_BLOCKING)
+def could_deadlock(nodes: Sequence[Node]) -> bool:
+    """Whether one of the nodes might wait for another, were they run in a fixed order."""
+    involved = [node.type for node in nodes if node.type.startswith(_BLOCKING + _RELEASING)]
+    return len(involved) > 1 and any(name.startswith(_BLOCKING) for name in involved)
 
 
 class Dataflow:
@@ -221,7 +224,7 @@ class Execution:
         elif kind == "Merge":
             taken = next(index for index, value in enumerate(values) if value is not None)
             self._send(node, iteration, [values[taken], np.array(taken, np.int32)])
-        elif may_block(node):
+        elif kind.startswith(_BLOCKING):
             self._count_blocked(iteration, 1)
             threading.Thread(target=self._compute_aside, args=(node, iteration, values), daemon=True).start()
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorlet.core.conversion import convert_to_tensor, make_tensor
+from tensorlet.core.conversion import make_tensor
 from tensorlet.core.indexing import slice_arguments
 from tensorlet.core.registry import raw
 from tensorlet.runtime.variables import Variable, _first_value
@@ -19,7 +19,7 @@ class RefVariable(Variable):
         with graph.control_dependencies(None), graph.name_scope(name or "Variable") as scope:
             with graph.name_scope("Initializer"):
                 value, known = _first_value(initial, dtype, shape)
-                self._initial_value = convert_to_tensor(value)
+                self._initial_value = graph.adopt(value)
             reference = raw.VariableV2(dtype=value.dtype.base_dtype, shape=known, name=scope)
             self._describe(reference, reference.dtype, known, reference.name, options)
             self.initializer = raw.Assign(reference, self._initial_value).op

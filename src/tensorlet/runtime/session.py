@@ -16,7 +16,7 @@ from tensorlet.graph.default import get_default_graph
 from tensorlet.graph.ir import Graph, Node
 from tensorlet.graph.passes import pipeline
 from tensorlet.graph.passes.editing import Unstructured
-from tensorlet.runtime.dataflow import Dataflow, Execution, may_block
+from tensorlet.runtime.dataflow import Dataflow, Execution, could_deadlock
 from tensorlet.runtime.executable import Executable
 from tensorlet.runtime.session_values import Feeds, Fetches, key_of
 
@@ -151,7 +151,7 @@ class Session:
         nodes, handles = part.body.graph.nodes, self.handles(part.variables)
         keeps_feeds = any(node.bound.state == "writes" for node in nodes)
         run: Callable[..., list[Any]] | None = None
-        if sum(map(may_block, nodes)) < 2:
+        if not could_deadlock(nodes):
             with suppress(Unstructured):
                 run = Executable(pipeline.structure(part, "run"), self.scope).with_captures(handles)
         if run is None:

@@ -127,9 +127,9 @@ def _choose_signature(names: Iterable[str], name: str | None) -> str | None:
 
 
 def _from_objects(directory: str, tags: Any, signature: str | None) -> Model:
-    from tensorlet.saving import loading
+    from tensorlet.saving.loading import loader
 
-    root = loading.load(directory, tags)
+    root = loader.load(directory, tags)
     name = _choose_signature(root.signatures, signature)
     if name is None:
         raise ValueError(
@@ -197,8 +197,8 @@ def load(
     """
     from tensorlet.graph.ir import Graph
     from tensorlet.runtime.session import Session
-    from tensorlet.saving.v1.load import input_spec
     from tensorlet.saving.v1.saved_model import absolute, bring_up
+    from tensorlet.saving.v1.signatures import input_spec
 
     file = find_model_file(absolute(path))
     folder, (kind, stored) = paths.split(file)[0], recognize(file)

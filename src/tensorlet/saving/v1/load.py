@@ -8,11 +8,11 @@ from typing import Any
 
 from tensorlet.core import registry
 from tensorlet.core.sites import EAGER_SCOPE, Rights
-from tensorlet.core.specs import CompositeTensor, TensorSpec
+from tensorlet.core.specs import CompositeTensor
 from tensorlet.files import paths
-from tensorlet.formats import tensors
 from tensorlet.ops.sparse_tensor import SparseTensor
-from tensorlet.saving import layout, loaded
+from tensorlet.saving import layout
+from tensorlet.saving.loading import loaded
 from tensorlet.saving.trackable import Asset
 from tensorlet.saving.v1 import meta_graph, signatures
 from tensorlet.saving.v1.saved_model import bring_up
@@ -35,15 +35,6 @@ def _drop_resources(container: str) -> None:
             EAGER_SCOPE.resources.pop(key, None)
 
 
-def input_spec(tensor: Any, name: str, info: Any = None) -> Any:
-    """The graph decides. The signature says what the graph cannot, as for the outputs of an iterator."""
-    if isinstance(tensor, CompositeTensor):
-        return tensor._type_spec
-    stated = tensor._shape is None and info is not None and info.tensor_shape.dim
-    shape = tensors.shape_from_proto(info.tensor_shape) if stated else tensor._shape
-    return TensorSpec(shape, tensor.dtype.base_dtype, name)
-
-
 def _keywords(name: str, tensor: Any) -> list[str]:
     if isinstance(tensor, SparseTensor):
         return [f"{name}_{part}" for part in signatures.SPARSE_PARTS]
@@ -57,7 +48,7 @@ def _signature_function(graph: WrappedGraph, name: str, stored: Any) -> WrappedF
         {key: signatures.get_tensor_from_tensor_info(side[key], graph) for key in sorted(side)}
         for side in (stored.inputs, stored.outputs)
     )
-    specs = {key: input_spec(tensor, key, stored.inputs[key]) for key, tensor in inputs.items()}
+    specs = {key: signatures.input_spec(tensor, key, stored.inputs[key]) for key, tensor in inputs.items()}
     keywords = [word for key, tensor in inputs.items() for word in _keywords(key, tensor)]
     return graph.prune(
         inputs, outputs, name, ((), specs), arg_keywords=keywords, num_positional_args=int(len(keywords) == 1)

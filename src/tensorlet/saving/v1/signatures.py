@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import convert_to_tensor
-from tensorlet.core.specs import CompositeTensor
+from tensorlet.core.specs import CompositeTensor, TensorSpec
 from tensorlet.formats import protos, tensors
 from tensorlet.graph.default import get_default_graph
 from tensorlet.graph.ir import Graph
@@ -68,6 +68,15 @@ def get_tensor_from_tensor_info(
         with graph.as_default():
             return structures.decode_type_spec(stored.type_spec)._from_components(parts)
     raise ValueError("The TensorInfo names no tensor.")
+
+
+def input_spec(tensor: Any, name: str, info: Any = None) -> Any:
+    """The graph decides. The signature says what the graph cannot, as for the outputs of an iterator."""
+    if isinstance(tensor, CompositeTensor):
+        return tensor._type_spec
+    stated = tensor._shape is None and info is not None and info.tensor_shape.dim
+    shape = tensors.shape_from_proto(info.tensor_shape) if stated else tensor._shape
+    return TensorSpec(shape, tensor.dtype.base_dtype, name)
 
 
 def build_signature_def(
