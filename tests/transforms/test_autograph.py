@@ -484,3 +484,47 @@ def test_to_graph_converts_without_tracing():
     assert converted(7) == 2
     assert tensorlet.function(converted, autograph=False)(tensorlet.constant(1)) == 1
     assert "if_expression" in tensorlet.autograph.to_code(clipped)
+
+
+def appends_in_a_branch(x):
+    items = []
+    if x > 0:
+        items.append(1.0)
+    return items
+
+
+def extends_in_a_branch(x):
+    items = [x]
+    if x > 0:
+        items += [x]
+    return items
+
+
+def updates_in_a_loop(x):
+    items = {"last": 0.0}
+    while x > 0:
+        items.update(last=1.0)
+        x -= 1
+    return items
+
+
+@pytest.mark.parametrize("program", [appends_in_a_branch, extends_in_a_branch, updates_in_a_loop])
+def test_a_python_side_effect_under_a_tensor_draws_a_warning(program):
+    with pytest.warns(UserWarning, match="'items' is changed in .* that a tensor steers") as caught:
+        tensorlet.function(program)(tensorlet.constant(-1.0))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_list_that_lives_inside_the_loop_draws_no_warning():
+    @tensorlet.function
+    def f(x):
+        parts, totals = [x], [x]
+        while x > 0:
+            parts = []
+            parts.append(x)
+            totals[0] += parts[0]
+            x -= 1
+        return totals[0]
+
+    assert f(tensorlet.constant(2.0)) == 5

@@ -32,6 +32,7 @@ from . import test as test
 from . import train as train
 from . import types as types
 from tensorlet.api import raw_ops as raw_ops
+from tensorlet.api.aliasing import alias_tensorflow as alias_tensorflow
 from tensorlet.api.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape
 from tensorlet.api.array.creation import broadcast_static_shape as broadcast_static_shape
 from tensorlet.api.array.creation import ensure_shape as ensure_shape

@@ -9,6 +9,9 @@ from typing import Any
 from tensorlet.transforms.autograph.syntax import COMPREHENSIONS, LOOPS, SCOPES, Block, blocks_of, own_nodes
 
 Names = frozenset[str]
+_MUTATORS = {*dir(list), *dir(dict), *dir(set), "appendleft", "popleft"} - {
+    *dir(tuple), *dir(frozenset), "get", "items", "keys", "values",
+}  # fmt: skip
 
 
 def written(roots: Iterable[ast.AST]) -> Names:
@@ -129,3 +132,14 @@ def written_places(roots: list[Any]) -> list[Any]:
                 whole = isinstance(node, ast.Subscript) and not _is_plain(node.slice, changing)
                 places[ast.unparse(node.value) + "[...]" if whole else ast.unparse(node)] = node, whole
     return [(label, *places[label]) for label in sorted(places)]
+
+
+def changed_in_place(roots: list[Any]) -> list[str]:
+    """The names and attributes that code may change as one does a list, a dict or a set."""
+    found = set()
+    for node in own_nodes(roots):
+        if isinstance(node, ast.AugAssign) or (isinstance(node, ast.Attribute) and node.attr in _MUTATORS):
+            text = ast.unparse(node.target if isinstance(node, ast.AugAssign) else node.value)
+            if all(map(str.isidentifier, text.split("."))):
+                found.add(text)
+    return sorted(found)

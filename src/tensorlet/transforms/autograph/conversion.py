@@ -78,7 +78,7 @@ def _converted_code(function: FunctionType) -> CodeType | None:
     return found
 
 
-def _remade(function: FunctionType, code: CodeType, **replaced: Any) -> FunctionType:
+def _remade(function: FunctionType, code: CodeType, /, **replaced: Any) -> FunctionType:
     """The function with other code, which shares its globals and its closure but for these variables."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
     cells.update({name: CellType(value) for name, value in replaced.items()})

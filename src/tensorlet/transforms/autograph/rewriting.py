@@ -68,6 +68,8 @@ class _Rewriter(ast.NodeTransformer):
                 kind, key = "item", deepcopy(target.slice)
             template = f"({label!r}, {kind!r}, lambda: (OWNER, KEY))"
             places.append(expression(template, node, OWNER=deepcopy(target.value), KEY=key))
+        for text in analysis.changed_in_place(roots):
+            places.append(expression(f"({text!r}, 'watched', lambda: ({text}, None))", node))
         return expression(f"lambda: ({lists}, PLACES)", node, PLACES=ast.List(places, ast.Load()))
 
     def define(self, role: str, parameters: str, body: Block, names: Names, at: Any) -> tuple[str, Block]:

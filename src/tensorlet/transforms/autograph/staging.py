@@ -113,6 +113,7 @@ def stage_if(test: Any, then_block: Callable[[], Any], else_block: Callable[[], 
             state.set(before)
 
     branches = Branches([lambda: after(then_block), lambda: after(else_block)], "cond")
+    state.warn_of_side_effects("an `if`")
     # What a path that has jumped leaves unset is not read on that path.
     excused = [_has_jumped(state, values) for values in branches.results]
     merged = []
@@ -242,4 +243,5 @@ def stage_loop(
         )
     finally:
         state.set(loop.before)
+    state.warn_of_side_effects("a loop")
     loop.finish(*results)

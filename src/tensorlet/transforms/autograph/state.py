@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
@@ -99,6 +101,14 @@ class _Whole(Slot):
 _PLACES = {"attribute": _Attribute, "item": Slot, "whole": _Whole}
 
 
+class SideEffectWarning(UserWarning):
+    """Python code under a tensor's control changes something that the graph cannot."""
+
+
+def _items(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+
+
 class State:
     """All that a statement assigns. `block` is one of its nested functions, whose closure has the variables."""
 
@@ -116,12 +126,31 @@ class State:
                 name in chosen for chosen in (live_after, live_inside, closed_over)
             )
             self.slots.append(slot)
+        #: Python containers whose changes no graph can follow, with their labels and their items at first.
+        self._watched: list[tuple[str, Any, list[Any]]] = []
+        self._code = block.__code__
         for name, kind, locate in places:
             # An owner that does not exist yet is made inside the block.
             with suppress(NameError, AttributeError, LookupError):
                 owner, key = locate()
-                if kind == "attribute" or isinstance(owner, list | dict):
+                if kind == "watched":
+                    if isinstance(owner, list | dict | set | deque):
+                        self._watched.append((name, owner, _items(owner)))
+                elif kind == "attribute" or isinstance(owner, list | dict):
                     self.slots.append(_PLACES[kind](name, owner, key))
+
+    def warn_of_side_effects(self, statement: str) -> None:
+        """Call it once the blocks are traced and the slots are put back."""
+        for name, container, before in self._watched:
+            if list(map(id, _items(container))) != list(map(id, before)):
+                warnings.warn_explicit(
+                    f"The {type(container).__name__} '{name}' is changed in {statement} that a tensor steers. "
+                    "That happens once, while tracing, whatever the tensor's value. Use a tf.TensorArray, or "
+                    "assign a new value.",
+                    SideEffectWarning,
+                    self._code.co_filename,
+                    self._code.co_firstlineno,
+                )
 
     def get(self) -> list[Any]:
         return [slot.get() for slot in self.slots]

@@ -13,6 +13,7 @@ from tensorlet.api.files import write_graph as write_graph
 from tensorlet.api.v1.optimizers import AdadeltaOptimizer as AdadeltaOptimizer
 from tensorlet.api.v1.optimizers import AdagradOptimizer as AdagradOptimizer
 from tensorlet.api.v1.optimizers import AdamOptimizer as AdamOptimizer
+from tensorlet.api.v1.optimizers import ExponentialMovingAverage as ExponentialMovingAverage
 from tensorlet.api.v1.optimizers import GradientDescentOptimizer as GradientDescentOptimizer
 from tensorlet.api.v1.optimizers import MomentumOptimizer as MomentumOptimizer
 from tensorlet.api.v1.optimizers import Optimizer as Optimizer
