@@ -173,3 +173,19 @@ def test_the_slots_of_a_keras_2_optimizer(tmp_path):
     tf.train.Checkpoint(skeleton).write(tmp_path / "variables" / "variables")
     loaded = tf.saved_model.load(tmp_path)
     assert (loaded.b.get_slot_names(), loaded.b.get_slot(loaded.a, "m").numpy()) == (["m"], 4)
+
+
+def test_a_loaded_function_reads_the_callers_path_under_a_tape(tmp_path):
+    (tmp_path / "five").write_text("hello")
+    root = tf.Module()
+    root.scale = tf.Variable(2.0)
+    root.weigh = tf.function(
+        lambda path: root.scale * tf.cast(tf.strings.length(tf.io.read_file(path)), tf.float32),
+        input_signature=[tf.TensorSpec([], tf.string)],
+    )
+    tf.saved_model.save(root, tmp_path / "model")
+    loaded = tf.saved_model.load(tmp_path / "model")
+    with tf.GradientTape() as tape:
+        weight = loaded.weigh(str(tmp_path / "five"))
+    assert tape.gradient(weight, loaded.scale) == 5
+    assert loaded.signatures["serving_default"].structured_outputs["output_0"].name == "output_0"

@@ -385,3 +385,28 @@ def test_result_does_not_alias_a_numpy_argument():
     results = [f(array), f(array)]
     array[0] = 7
     assert np.array(results).tolist() == [[1, 1]] * 2
+
+
+def test_repeated_calls_with_containers_keep_each_tensor_in_its_place():
+    @tf.function
+    def f(batch, count):
+        return batch["b"][0] - 2 * batch["a"] + count * len(batch["b"]) * batch["b"][-1]
+
+    one, two, three = (tf.constant([float(n)]) for n in (1, 2, 3))
+    for _ in range(3):
+        assert f({"b": [one, two], "a": three}, 1) == -1
+        assert f({"a": one, "b": [two, three]}, 1) == 6
+        assert f({"a": one, "b": [one, one]}, 2) == 3
+        assert f({"a": np.ones(1, np.float32), "b": (three,)}, count=1) == 4
+
+
+def test_a_known_integer_is_a_python_index():
+    x = tf.ones([2])
+    assert tf.function(lambda x: [5, 6, 7][tf.shape(x)[0]])(x) == 7
+    with pytest.raises(TypeError, match="not an integer known while tracing"):
+        tf.function(lambda i: [5, 6, 7][i])(tf.constant(1))
+
+
+def test_a_traced_custom_gradient_takes_arrays_as_tensors():
+    scaled = tf.custom_gradient(lambda x: (x * x.shape.rank, lambda grad: grad))
+    assert tf.function(lambda: scaled(np.ones((1, 1))))() == 2

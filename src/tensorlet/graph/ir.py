@@ -164,7 +164,7 @@ class Node(OperationSurface):
 
     def get_attr(self, name: str) -> Any:
         if name not in self.attrs:
-            raise ValueError(f"Operation '{self.name}' has no attr named '{name}'.")
+            return self._carried_attr(name)
         return public_attr(self.bound, name)
 
     @property

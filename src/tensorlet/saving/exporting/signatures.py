@@ -87,7 +87,10 @@ def _as_signature(concrete: ConcreteFunction, key: str) -> ConcreteFunction:
         wrapper.graph_function,
         wrapper.captured_inputs,
         signature,
-        wrapper.structured_outputs,
+        {
+            name: TensorSpec.from_spec(spec, name) if isinstance(spec, TensorSpec) else spec
+            for name, spec in wrapper.output_signature.items()
+        },
         wrapper.variables,
         parameters=parameters,
         arg_keywords=names,

@@ -19,6 +19,7 @@ from tensorlet.runtime.variables import Variable, note_access
 from tensorlet.transforms.gradients.backprop import Recording
 from tensorlet.transforms.gradients.pullbacks import PYTHON_GRADIENT, Pullback, as_gradient, filled
 from tensorlet.transforms.gradients.tape import shaped_like, tracked_tensor
+from tensorlet.transforms.tracing.keys import is_array
 
 
 class _VariableSpotter:
@@ -48,6 +49,8 @@ def _as_input(value: Any) -> Any:
 
 
 def _apply(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if not executing_eagerly():
+        args = nest.map_structure(lambda leaf: convert_to_tensor(leaf) if is_array(leaf) else leaf, args)
     spotter, arguments = _VariableSpotter(), nest.flatten(args)
     is_method = (
         bool(args)

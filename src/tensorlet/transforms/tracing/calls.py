@@ -1,4 +1,4 @@
-"""The short way into a graph function, for an eager call whose arguments are tensors, arrays and flags."""
+"""The short way into a graph function, for an eager call on tensors, arrays, flags and containers of them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tensorlet.core.tensor import EagerTensor
 
 _CACHE_LIMIT = 1024
 _NUMERIC = {storage: dtype for storage, dtype in dtypes.BY_NUMPY.items() if not storage.hasobject}
-_FLAGS = frozenset((bool, type(None), str))
+_FLAGS = frozenset((bool, type(None), str, int))
 
 
 class QuickCalls:
@@ -49,6 +49,8 @@ class QuickCalls:
                 key += (value.dtype, value.shape)
             elif kind in _FLAGS:
                 key += (kind, value)
+            elif inner := _container_key(value, arrays):
+                key += inner
             else:
                 return self._call(args, kwargs)
         run = self._quick.get(key)
@@ -56,8 +58,8 @@ class QuickCalls:
 
     def _learn(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         concrete, tensors = self._resolve(args, kwargs)
-        given = [_fresh(value) for value in (*args, *kwargs.values())]
-        probes = [value for value in given if type(value) is EagerTensor]
+        probes: list[EagerTensor] = []
+        given = [_fresh(value, probes) for value in (*args, *kwargs.values())]
         # An argument that had to be converted leaves the call on the long way.
         if _types(probes) == _types(tensors) and concrete.on_arrays is not None:
             # Fresh tensors show where each argument goes, even if one was passed twice.
@@ -74,10 +76,43 @@ class QuickCalls:
         return concrete.call_flat(tensors)
 
 
-def _fresh(value: Any) -> Any:
-    if type(value) is ndarray:
-        return EagerTensor(value, _NUMERIC[value.dtype])
-    return EagerTensor(value._array, value.dtype) if type(value) is EagerTensor else value
+def _container_key(container: Any, arrays: list[Any]) -> tuple[Any, ...] | None:
+    """The key of a plain dict, list or tuple of tensors and arrays, which are added to `arrays`."""
+    kind = type(container)
+    key: tuple[Any, ...]
+    if kind is dict:
+        key, items = (kind, (*container,)), container.values()
+    elif kind is list or kind is tuple:
+        key, items = (kind, len(container)), container
+    else:
+        return None
+    for item in items:
+        kind = type(item)
+        if kind is EagerTensor:
+            arrays.append(array := item._array)
+            key += (item.dtype, array.shape)
+        elif kind is ndarray and item.dtype in _NUMERIC:
+            arrays.append(item.copy())
+            key += (item.dtype, item.shape)
+        elif inner := _container_key(item, arrays):
+            key += inner
+        else:
+            return None
+    return key
+
+
+def _fresh(value: Any, probes: list[EagerTensor]) -> Any:
+    """The value with a new tensor for each tensor and array. Those are added to `probes`."""
+    kind = type(value)
+    if kind is dict:
+        return {name: _fresh(item, probes) for name, item in value.items()}
+    if kind is list or kind is tuple:
+        return kind(_fresh(item, probes) for item in value)
+    if kind is ndarray:
+        probes.append(value := EagerTensor(value, _NUMERIC[value.dtype]))
+    elif kind is EagerTensor:
+        probes.append(value := EagerTensor(value._array, value.dtype))
+    return value
 
 
 def _types(tensors: Sequence[Any]) -> list[Any]:

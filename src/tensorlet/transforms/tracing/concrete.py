@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 from tensorlet.core import dtypes, errors, nest
-from tensorlet.core.dispatch import executing_eagerly, state
+from tensorlet.core.dispatch import executing_eagerly, state, using
 from tensorlet.core.specs import CompositeTensor, TensorSpec, TypeSpec
 from tensorlet.core.tensor import EagerTensor, Tensor
 from tensorlet.graph.function import Function
@@ -15,6 +16,7 @@ from tensorlet.runtime.executable import executable_for
 from tensorlet.runtime.variables import Variable, note_access, variable_of
 from tensorlet.transforms.tracing.calls import QuickCalls
 from tensorlet.transforms.tracing.graphs import with_tensors
+from tensorlet.transforms.tracing.keys import LITERALS
 from tensorlet.transforms.tracing.matching import components, fit
 from tensorlet.transforms.tracing.parameters import Arguments, Parameters
 
@@ -189,14 +191,17 @@ class ConcreteFunction(QuickCalls):
     def call_flat(self, tensors: Sequence[Any]) -> Any:
         """Calls the function on flat tensors that are known to fit, and gives the structured result."""
         if state.handler is None and not state.recorders:
-            arrays = [tensor._array for tensor in tensors if type(tensor) is EagerTensor]
+            arrays = [tensor._array for tensor in tensors if isinstance(tensor, EagerTensor)]
             if len(arrays) == len(tensors) and (run := self.on_arrays):
                 return run(*arrays)
         passed = [variable_of(tensor) for tensor in tensors if tensor.dtype is dtypes.resource]
         for variable in (*self.variables, *passed):
             if variable is not None:
                 note_access(variable)
-        outputs = self.graph_function(*tensors, *self.captured_inputs)
+        paths = [t._array for t in tensors if t.dtype is dtypes.string and isinstance(t, EagerTensor)]
+        # A loaded model may read the paths that its caller passes.
+        with using(fed=state.fed or paths) if paths else nullcontext():
+            outputs = self.graph_function(*tensors, *self.captured_inputs)
         if not outputs and self.structured_outputs is None:
             # A session needs something to run.
             return (
@@ -217,7 +222,8 @@ class ConcreteFunction(QuickCalls):
         shown = self._expected if self.structured_input_signature is not None else self._flat_specs
         positional = len(self.structured_input_signature[0]) if self.structured_input_signature else 0
         inputs = [
-            f"{name} ({'POSITIONAL_OR_KEYWORD' if index < positional else 'KEYWORD_ONLY'}): {spec!r}"
+            f"{name} ({'POSITIONAL_OR_KEYWORD' if index < positional else 'KEYWORD_ONLY'}): "
+            + (f"Literal[{spec!r}]" if isinstance(spec, LITERALS) else repr(spec))
             for index, (name, spec) in enumerate(shown.items())
         ]
         captures = [repr(TensorSpec.from_tensor(tensor)) for tensor in self.captured_inputs]

@@ -45,6 +45,14 @@ class UserGraph(FunctionGraph):
     def trainable_variables(self) -> tuple[Variable, ...]:
         return tuple(variable for variable in self._variables.values() if variable.trainable)
 
+    @property
+    def external_captures(self) -> list[Tensor]:
+        return [tensor for tensor, _ in self.captures]
+
+    @property
+    def internal_captures(self) -> list[Output]:
+        return [own for _, own in self.captures]
+
     def note_variable(self, variable: Variable) -> None:
         handle = variable.handle
         own = self._captured.get(id(handle), handle)

@@ -192,7 +192,8 @@ class Function(QuickCalls):
         # A trace may hold tensors of the tf.Graph around it.
         outermost = None if state.handler is None else scopes.outermost_graph()
         skeleton = (
-            outermost and keys.UnknownArgument(outermost),
+            # In a replica, a distributed variable stands for that replica's copy.
+            keys.UnknownArgument(outermost) if outermost else state.replica,
             keys.describe(arguments[0], specs, tensors),
             keys.describe(arguments[1], specs, tensors) if arguments[1] else None,
         )
