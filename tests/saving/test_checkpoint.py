@@ -237,3 +237,14 @@ def test_intervals(tmp_path, monkeypatch):
     assert prefixes(tmp_path) == ["ckpt-4", "ckpt-6"]
     assert manager.save(check_interval=False) is not None
     assert manager.save(check_interval=False) is None
+
+
+def test_a_shared_variable_is_named_after_the_attribute_that_was_set_first(tmp_path):
+    names = []
+    for lib in (tensorflow, tf):
+        shared, other = lib.Variable(1.0), lib.Variable(2.0)
+        checkpoint = lib.train.Checkpoint(z=other, y=other)
+        checkpoint.b = shared
+        checkpoint.a = shared
+        names.append(tf.train.list_variables(checkpoint.write(str(tmp_path / lib.__name__))))
+    assert names[0] == names[1]

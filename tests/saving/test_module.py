@@ -1,3 +1,5 @@
+import collections
+
 import pytest
 import tensorflow
 
@@ -43,3 +45,9 @@ def test_a_long_chain_of_modules(tmp_path):
     last.variable.assign(0)
     tf.train.Checkpoint(root).read(path).assert_consumed()
     assert [variable.numpy() for variable in root.variables] == [1]
+
+
+def test_variables_are_found_in_any_sequence():
+    module = tf.Module()
+    module.recent = collections.deque([kept := tf.Variable(1.0)])
+    assert [id(variable) for variable in module.variables] == [id(kept)]

@@ -325,7 +325,7 @@ DAMAGE = {
     "empty": (lambda f: (f / "saved_model.pb").write_bytes(b""), OSError, "no graph"),
     "no variables": (
         lambda f: shutil.rmtree(f / "variables"),
-        tf.errors.NotFoundError,
+        FileNotFoundError,
         "variables are missing",
     ),
     "a value that no signature uses": (

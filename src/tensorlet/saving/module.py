@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from tensorlet.core import nest
 from tensorlet.graph import scopes
 from tensorlet.runtime.variables import Variable
 from tensorlet.saving.trackable import AutoTrackable
@@ -27,6 +28,8 @@ def _leaves(path: _Path, value: Any) -> Iterator[tuple[_Path, Any]]:
         items = [(key, value[key]) for key in keys]
     elif isinstance(value, list | tuple):
         items = list(zip(getattr(value, "_fields", range(len(value))), value))
+    elif not isinstance(value, Module) and (kind := nest.kind_of(value)):
+        items = list(nest.children(value, kind))
     else:
         yield path, value
         return

@@ -67,7 +67,7 @@ class Checkpoint(AutoTrackable):
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
         self._save_counter: Variable | None = None
         taken = {} if root is None else children_of(root)
-        for name, value in (kwargs if root is None else {**kwargs, "root": root}).items():
+        for name, value in sorted((kwargs if root is None else {**kwargs, "root": root}).items()):
             if not is_tracked(value) and not hasattr(value, "get_concrete_function"):
                 raise ValueError(
                     f"`Checkpoint` was expecting {name} to be a trackable object, such as a variable, a "
@@ -97,7 +97,7 @@ class Checkpoint(AutoTrackable):
         self._save_counter = counter
 
     def _trackable_children(self) -> dict[str, Any]:
-        return dict(sorted(super()._trackable_children().items())) | {"save_counter": self._save_counter}
+        return super()._trackable_children() | {"save_counter": self._save_counter}
 
     def _start(self) -> tuple[Any, dict[str, Any]]:
         """The first object of the graph, and the children that are attached to it."""

@@ -356,7 +356,7 @@ class _Loader:
     def _restore(self, root: Any, options: LoadOptions) -> None:
         prefix = layout.variables_prefix(self._directory)
         if not access.exists(bundle.index_path(prefix)):
-            raise errors.NotFoundError(f"The SavedModel's variables are missing: there is no {prefix}.index.")
+            raise FileNotFoundError(f"The SavedModel's variables are missing: there is no {prefix}.index.")
         reader = bundle.BundleReader(prefix)
         # Only a local file is sure to stay readable while it is held open.
         is_local = access.local_path(prefix) is not None
