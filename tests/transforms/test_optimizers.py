@@ -166,3 +166,18 @@ def test_the_example(monkeypatch, capsys):
     finally:
         tensorlet.random.set_seed(None)
     assert float(capsys.readouterr().out.split()[-1]) > 0.95
+
+
+@pytest.mark.parametrize("name", ["Adam", "SGD"])
+def test_large_variables_take_the_same_steps_and_earlier_reads_stay(name):
+    first, grad = rand(181, 203), rand(203, 181, seed=1).T
+    found = []
+    for tf in (tensorflow, tensorlet):
+        variable, optimizer = tf.Variable(first), getattr(tf.optimizers, name)(0.1, 0.9)
+        reads = []
+        for _ in range(3):
+            reads.append(variable.read_value())
+            optimizer.apply_gradients([(tf.constant(grad), variable)])
+            optimizer.apply_gradients([(variable.read_value(), variable)])
+        found.append([*reads, variable.numpy()])
+    np.testing.assert_allclose(found[1], found[0], 1e-4, 1e-5)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from tensorlet.ops.variables import checked, combine, held_shape
 
 _FLAGS = {"use_nesterov": False, "update_slots": True, "multiply_linear_by_lr": False}
 _GRADIENTS = ("grad", "delta")
+_BLOCK = 1 << 15
 #: The scalars that the proximal and FTRL rules bound, with the test that each must pass.
 _BOUNDS: dict[str, tuple[Callable[[Array], Array], str]] = {
     "lr": (lambda lr: lr > 0, "positive"),
@@ -64,9 +66,22 @@ class _Update:
             if self.rule is gradient_descent and old[0].dtype == grad.dtype:
                 del old  # so that the variable may change in place
                 return combine(xp, inputs[0], "subtract", inputs[1] * grad)
+            variables = inputs[: self.count]
+            is_large = xp is host and grad.size > _BLOCK and old[0].dtype == grad.dtype
+            if is_large and len(set(variables)) == self.count:
+                del old
+                return _update_together(variables, partial(self._by_blocks, inputs[self.count :], flags))
             new = self.rule(xp, *(_as(xp, value, grad) for value in old), *inputs[self.count :], **flags)
             for variable, before, after in zip(inputs, old, new):
                 variable.write(_as(xp, after, before))
+
+    def _by_blocks(self, others: Sequence[Array], flags: dict[str, bool], *values: Array) -> None:
+        """Changes the values in place, in pieces so small that the rule's intermediates stay in the cache."""
+        flat = [array.reshape(-1) if array.ndim else array for array in (*values, *others)]
+        for start in range(0, values[0].size, _BLOCK):
+            pieces = [array[start : start + _BLOCK] if array.ndim else array for array in flat]
+            for piece, after in zip(pieces, self.rule(host, *pieces, **flags)):
+                piece[...] = after
 
     def sparse(self, inputs: list[Any], indices: Array, dtype: DType, flags: dict[str, bool]) -> None:
         grad, variables = inputs[self.gradient], inputs[: self.count]
@@ -89,6 +104,13 @@ class _Update:
         for fact in inputs[: self.count]:
             shape = shapes.merge(shape, held_shape(fact) if fact.dtype.kind == "resource" else fact.shape)
         return shape
+
+
+def _update_together(variables: Sequence[Any], change: Callable[..., None], *values: Array) -> None:
+    """Calls `change` on an array for each variable, which it may write to."""
+    if not variables:
+        return change(*values)
+    return variables[0].update(lambda value: _update_together(variables[1:], change, *values, value))
 
 
 def _as(xp: Namespace, array: Array, like: Array) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.core import shapes
-from tensorlet.core.arrays import Array, Namespace
+from tensorlet.core.arrays import Array, Namespace, host
 from tensorlet.core.definition import op
 from tensorlet.core.facts import Fact
 from tensorlet.core.gradients import Like
@@ -75,10 +75,16 @@ def sparse_cross_entropy(xp: Namespace, logits: Array, labels: Array) -> list[Ar
         raise ValueError("logits must be [batch, classes], with at least one class, and labels [batch]")
     classes = logits.shape[1]
     xp.require((labels >= 0) & (labels < classes), f"A label is outside the valid range of [0, {classes})")
-    chosen = labels[:, None] == xp.arange(classes, dtype=labels.dtype)
     shifted = _shifted(xp, logits)
     weights = xp.exp(shifted)
     total = xp.sum(weights, axis=-1, keepdims=True)
+    if xp is host:
+        # NumPy reaches one item of each row far quicker by index than by mask.
+        places = host.arange(len(labels)), labels
+        weights /= total
+        weights[places] -= 1
+        return [host.log(total[:, 0]) - shifted[places], weights]
+    chosen = labels[:, None] == xp.arange(classes, dtype=labels.dtype)
     loss = xp.log(total[:, 0]) - xp.sum(xp.where(chosen, shifted, 0), axis=-1)
     return [loss, weights / total - xp.astype(chosen, logits.dtype)]
 
