@@ -72,9 +72,11 @@ def files(tmp_path_factory):
     ],
 )
 def test_load_recognises_each_kind(files, path, kind):
-    model = tensorlet.load(files / path)
-    assert (model.kind, list(model.inputs), list(model.outputs)) == (kind, ["x", "offset"], ["y"])
-    assert_same([model(X)["y"].numpy(), model({"x": X}, offset=0)["y"].numpy()], [Y, Y - 1])
+    model, names = tensorlet.load(files / path), ["x"] if kind == "SavedModel" else ["x", "offset"]
+    assert (model.kind, list(model.inputs), list(model.outputs)) == (kind, names, ["y"])
+    assert_same(model(X)["y"].numpy(), Y)
+    if "offset" in names:
+        assert_same(model({"x": X}, offset=0)["y"].numpy(), Y - 1)
 
 
 def test_load_takes_other_ends_and_explains_mistakes(files):
@@ -195,6 +197,16 @@ def test_wrap_function(files):
         return [item.numpy() for item in (*found, tf.function(pruned)(tf.constant(X))["y"])]
 
     assert_same(use(tensorlet), use(tensorflow))
+
+
+def test_restoring_never_saves(files):
+    stored = ours.MetaGraphDef.FromString((files / "checkpoint/model-7.meta").read_bytes())
+    with ours.Session(graph=ours.Graph()) as session:
+        stored.saver_def.restore_op_name = stored.saver_def.save_tensor_name
+        saver = ours.train.import_meta_graph(stored)
+        session.run(ours.global_variables_initializer())
+        with pytest.raises(DENIED):
+            saver.restore(session, files / "checkpoint/model-7")
 
 
 def test_an_imported_graph_is_data(tmp_path):

@@ -37,7 +37,7 @@ def composite_values(v1, session):
         session.run([sparse, v1.sparse_tensor_to_dense(sparse)], {sparse: value}),
         rows.to_list(),
         session.run(slices),
-        session.run([a + a, b], {(a, b): (np.array(["é", b"\0"], object), 3)}),
+        session.run([a + a, b + 1], {(a, b): (np.array(["é", b"\0"], object), 3)}),
     ]
 
 
@@ -145,6 +145,29 @@ def imports(v1, session):
     return [*found, outcome(lambda: v1.import_graph_def("text")), v1.constant([1, 2], shape=[2, 2]).eval()]
 
 
+def moving_averages(v1, session):
+    weights, averages = v1.Variable([1.0, 2.0], name="w"), v1.train.ExponentialMovingAverage(0.9, 5)
+    doubled = v1.multiply(weights, 2, "doubled")
+    update = averages.apply([weights, doubled])
+    session.run(v1.global_variables_initializer())
+    for step in (weights.assign([5, 5]), update, update):
+        session.run(step)
+    return session.run([averages.average(weights), averages.average(doubled)]), sorted(
+        averages.variables_to_restore()
+    )
+
+
+def variables_in_a_loop(v1, session):
+    def body(i, x):
+        with v1.variable_scope("cell", reuse=v1.AUTO_REUSE):
+            return i + 1, x * v1.get_variable("w", [], initializer=v1.constant_initializer(2))
+
+    y = v1.while_loop(lambda i, x: i < 3, body, [0, 1.0])[1]
+    step = v1.train.GradientDescentOptimizer(0.01).minimize(y)
+    session.run(v1.global_variables_initializer())
+    return [item.name for item in v1.global_variables()], [session.run([y, step]) for _ in range(2)]
+
+
 def queues(v1, session):
     fifo = v1.FIFOQueue(3, [v1.int32, v1.string], [[], [1]], names=["n", "s"])
     padding = v1.PaddingFIFOQueue(5, v1.float32, [[None]])
@@ -187,7 +210,8 @@ def input_pipeline(v1, session):
     "program",
     [
         fetch_structures, composite_values, mistakes, growth_and_rewiring, partial_runs, values_are_not_shared,
-        variables, variable_scopes, imports, queues, waiting, input_pipeline,
+        variables, variable_scopes, moving_averages, variables_in_a_loop,
+        imports, queues, waiting, input_pipeline,
     ],
 )  # fmt: skip
 def test_program(program):

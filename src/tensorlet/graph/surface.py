@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.core import hooks
+from tensorlet.core import hooks, registry
+from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -115,6 +116,18 @@ class OperationSurface:
         for output in self.outputs:
             output._known = None
 
+    def _carried_attr(self: Any, name: str) -> Any:
+        """An attribute that the op does not declare."""
+        if name not in self.extra_attrs:
+            raise ValueError(f"Operation '{self.name}' has no attr named '{name}'.")
+        stored = self.extra_attrs[name]
+        fields = (stored.list if stored.HasField("list") else stored).ListFields()
+        if not fields:
+            return []
+        field, value = fields[0]
+        convert: Any = as_dtype if field.name == "type" else lambda item: item
+        return list(map(convert, value)) if stored.HasField("list") else convert(value)
+
     def colocation_groups(self: Any) -> list[bytes]:
         stated = self.extra_attrs.get("_class")
         return sorted(stated.list.s) if stated is not None else [b"loc:@" + self.name.encode()]
@@ -131,8 +144,8 @@ class GraphSurface:
         self.finalized = False
         #: Each edited node, with a copy from before the edit.
         self.edits: list[tuple[Node, Node]] = []
-        #: For the node of each imported saver that saves, the tensor that names its file.
-        self.save_requests: dict[str, str] = {}
+        #: To run one of these nodes, and feed that tensor, is to ask for a save to the fed path.
+        self.save_requests = {"save/control_dependency": "save/Const:0"}
         #: The functions that choose new nodes' devices, outermost first.
         self._device_functions: tuple[Any, ...] = ()
         self._refused: set[tuple[str, str]] = set()
@@ -203,6 +216,22 @@ class GraphSurface:
         if obj.graph is not self:
             raise ValueError(f"{obj!r} is not an element of this graph.")
         return obj
+
+    def create_op(
+        self: Any, op_type: str, inputs: Any, dtypes: Any = None, input_types: Any = None, name: str | None = None,
+        attrs: Any = None,
+    ) -> Node:  # fmt: skip
+        """Adds a node from flat inputs and `AttrValue` protos, which decide its dtypes."""
+        from tensorlet.graph.attributes import declared_from_proto
+
+        op = registry.lookup(op_type)
+        declared = op.signature.attrs
+        bound = op.bind(
+            {k: declared_from_proto(v, declared[k], self.library.get) for k, v in (attrs or {}).items()}
+        )
+        with self.as_default():
+            op.check_inputs(bound, inputs)
+        return self.execute(bound, inputs, name).node
 
     def prevent_feeding(self, tensor: Output) -> None:
         self._refused.add(("feed", tensor.name))

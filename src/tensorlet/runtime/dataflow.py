@@ -28,10 +28,14 @@ _CONTROL = -1
 Results = Sequence[Any] | None
 
 
+def may_block(node: Node) -> bool:
+    return node.type.startswith(_BLOCKING)
+
+
 def could_deadlock(nodes: Sequence[Node]) -> bool:
     """Whether one of the nodes might wait for another, were they run in a fixed order."""
-    involved = [node.type for node in nodes if node.type.startswith(_BLOCKING + _RELEASING)]
-    return len(involved) > 1 and any(name.startswith(_BLOCKING) for name in involved)
+    involved = [node for node in nodes if node.type.startswith(_BLOCKING + _RELEASING)]
+    return len(involved) > 1 and any(map(may_block, involved))
 
 
 class Dataflow:
@@ -146,7 +150,7 @@ class Execution:
             raise errors.InvalidArgumentError(
                 f"'{missing[-1].name}' can't be computed from the feeds that have been fed so far."
             )
-        values = [(self._results[t.op] or defaultdict(lambda: None))[t.value_index] for t in tensors]
+        values = [found[t.value_index] if (found := self._results[t.op]) else None for t in tensors]
         if dead := [tensor for tensor, value in zip(tensors, values) if value is None]:
             raise errors.InvalidArgumentError(
                 f"'{dead[0].name}' does not have a value: its branch was not taken."
@@ -187,7 +191,7 @@ class Execution:
     def _compute(self, node: Node, values: list[Any]) -> list[Any]:
         try:
             return self._flow.runners[node](*values)
-        except KERNEL_ERRORS as error:
+        except KERNEL_ERRORS as error:  # type: ignore[misc]
             raise node.bound.explain(error, values, node.name) from None
 
     def _compute_aside(self, node: Node, iteration: _Iteration, values: list[Any]) -> None:
@@ -224,7 +228,7 @@ class Execution:
         elif kind == "Merge":
             taken = next(index for index, value in enumerate(values) if value is not None)
             self._send(node, iteration, [values[taken], np.array(taken, np.int32)])
-        elif kind.startswith(_BLOCKING):
+        elif may_block(node):
             self._count_blocked(iteration, 1)
             threading.Thread(target=self._compute_aside, args=(node, iteration, values), daemon=True).start()
         else:

@@ -112,6 +112,10 @@ class QueueRunner:
             except Exception as error:
                 (coord.request_stop if coord else self.exceptions_raised.append)(error)
 
+        def cancel_on_stop() -> None:
+            coord.wait_for_stop()
+            close(self.cancel_op)
+
         def close(op: Any) -> None:
             # The session may be closed already.
             with suppress(RuntimeError, errors.CancelledError):

@@ -80,7 +80,7 @@ class RefVariable(Variable):
 
     def _assign_slice(self, key: Any, value: Any, name: str | None = None) -> Any:
         inputs, masks = slice_arguments(key)
-        return self._updated(raw.StridedSliceAssign, *inputs, value, name=name, **masks)
+        return self._updated(raw.StridedSliceAssign, *inputs, value, read_value=True, name=name, **masks)
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Any:
         return raw.GatherV2(self._snapshot, indices, 0, name=name)

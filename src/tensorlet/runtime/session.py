@@ -21,8 +21,6 @@ from tensorlet.runtime.executable import Executable
 from tensorlet.runtime.session_values import Feeds, Fetches, key_of
 
 _CACHE_LIMIT = 256
-#: The node and the tensor of a saver that has the default name, which a bare GraphDef does not declare.
-_USUAL_SAVE = {"save/control_dependency": "save/Const:0"}
 _NOTHING_FED = (None,)
 
 
@@ -153,11 +151,13 @@ class Session:
         run: Callable[..., list[Any]] | None = None
         if not could_deadlock(nodes):
             with suppress(Unstructured):
-                run = Executable(pipeline.structure(part, "run"), self.scope).with_captures(handles)
+                function = pipeline.structure(part, "run")
+                function.cache[pipeline.Request] = request
+                run = Executable(function, self.scope).with_captures(handles)
         if run is None:
             flow = Dataflow(pipeline.extract(request), self.scope)
             run = lambda *arrays: flow.run(*arrays, *handles)  # noqa: E731
-        fed, saves = [tensor.name for tensor in request.feeds], _USUAL_SAVE | self.graph.save_requests
+        fed, saves = [tensor.name for tensor in request.feeds], self.graph.save_requests
         for node in (*request.targets, *(tensor.op for tensor in request.fetches)):
             if saves.get(node.name) in fed:
                 run = _saving(run, fed.index(saves[node.name]))

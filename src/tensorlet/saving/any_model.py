@@ -13,7 +13,7 @@ from tensorlet.core.specs import CompositeTensor
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.files import access, paths
 from tensorlet.files.rights import ModelRights
-from tensorlet.formats import checkpoints, protos
+from tensorlet.formats import checkpoints, foreign, protos
 from tensorlet.saving import layout
 
 if TYPE_CHECKING:
@@ -29,6 +29,9 @@ class Model:
 
     Inputs go by keyword, in one dictionary, or by position in the order of `inputs`.
     """
+
+    #: Holds the graph and its state, unless the model was loaded as objects.
+    session: Any = None
 
     def __init__(
         self, kind: str, inputs: dict[str, Any], outputs: dict[str, Any], optional: Collection[str],
@@ -76,7 +79,17 @@ def recognize(path: str) -> tuple[str, Any]:
         with suppress(errors.DataLossError):
             if is_valid(proto := protos.parse(getattr(protos, kind), data, path)):
                 return kind, proto
+    foreign.refuse(path, data[: foreign.TELLING_BYTES])
     raise errors.DataLossError(f"{path} is not a SavedModel, a MetaGraph or a GraphDef, or it is damaged.")
+
+
+def _leads_to_model(folder: str, depth: int = 3) -> bool:
+    """Archives and exporters put a model a few folders down."""
+    is_open = depth > 0 and not paths.split(folder)[1].startswith((".", "__")) and access.is_directory(folder)
+    names = access.list_directory(folder) if is_open else []
+    return any(name.endswith(_MODEL_SUFFIXES) for name in names) or any(
+        _leads_to_model(paths.join(folder, name), depth - 1) for name in names
+    )
 
 
 def find_model_file(path: str) -> str:
@@ -90,7 +103,7 @@ def find_model_file(path: str) -> str:
         if latest is not None and access.exists(checkpoints.meta_graph_path(latest)):
             return checkpoints.meta_graph_path(latest)
         found = [name for name in names if name.endswith(_MODEL_SUFFIXES)]
-        found = found or [name for name in names if layout.contains_saved_model(paths.join(path, name))]
+        found = found or [name for name in names if _leads_to_model(paths.join(path, name))]
         if len(found) == 1:
             return find_model_file(paths.join(path, found[0]))
         if found:
@@ -108,14 +121,23 @@ def find_model_file(path: str) -> str:
     raise errors.NotFoundError(f"There is no file or folder at {path}.")
 
 
-def _checkpoint_beside(path: str) -> str | None:
+def checkpoint_beside(path: str) -> str | None:
     stem = path.rpartition(".")[0]
     found = filter(checkpoints.checkpoint_exists, (stem, stem + "-?????-of-?????"))
     return next(found, None) or checkpoints.latest_checkpoint(paths.split(path)[0])
 
 
-def _choose_signature(names: Iterable[str], name: str | None) -> str | None:
-    names = sorted(key for key in names if not key.startswith("__saved_model_"))
+def choose_meta_graph(model: Any, tags: str | Iterable[str] | None, folder: str) -> Any:
+    several = len(model.meta_graphs) > 1 and tags is None
+    return model.meta_graphs[layout.choose_meta_graph(model, layout.SERVING if several else tags, folder)]
+
+
+def signature_names(names: Iterable[str]) -> list[str]:
+    return sorted(key for key in names if not key.startswith("__saved_model_"))
+
+
+def choose_signature(names: Iterable[str], name: str | None) -> str | None:
+    names = signature_names(names)
     if name is None and len(names) <= 1:
         return names[0] if names else None
     name = name or layout.DEFAULT_SERVING_SIGNATURE_DEF_KEY
@@ -130,7 +152,7 @@ def _from_objects(directory: str, tags: Any, signature: str | None) -> Model:
     from tensorlet.saving.loading import loader
 
     root = loader.load(directory, tags)
-    name = _choose_signature(root.signatures, signature)
+    name = choose_signature(root.signatures, signature)
     if name is None:
         raise ValueError(
             f"The SavedModel at {directory} has no signature. Use tf.saved_model.load for its functions."
@@ -142,16 +164,19 @@ def _from_objects(directory: str, tags: Any, signature: str | None) -> Model:
     return model
 
 
-def _named(graph: Graph, names: Any) -> dict[str, Any]:
+def _named(graph: Graph, names: Any, known: Mapping[str, Any] = {}) -> dict[str, Any]:
     if not isinstance(names, Mapping):
         names = {name.removesuffix(":0"): name for name in ([names] if isinstance(names, str) else names)}
     try:
-        return {key: graph.get_tensor_by_name(name + ":0" * (":" not in name)) for key, name in names.items()}
+        return {
+            key: known[name] if name in known else graph.get_tensor_by_name(name + ":0" * (":" not in name))
+            for key, name in names.items()
+        }
     except KeyError as error:
         raise ValueError(error.args[0]) from None
 
 
-def _ends(
+def choose_ends(
     graph: Graph, stored: Any, signature: str | None, inputs: _Names, outputs: _Names
 ) -> list[dict[str, Any]]:
     from tensorlet.saving.v1 import guessing
@@ -160,7 +185,7 @@ def _ends(
     fed: dict[str, Any] = {}
     fetched: dict[str, Any] = {}
     with suppress(*[ValueError] * (signature is None and outputs is not None)):
-        if (name := _choose_signature(stored.signature_def, signature)) is not None:
+        if (name := choose_signature(stored.signature_def, signature)) is not None:
             fed, fetched = (
                 {key: get_tensor_from_tensor_info(side[key], graph) for key in sorted(side)}
                 for side in (stored.signature_def[name].inputs, stored.signature_def[name].outputs)
@@ -168,12 +193,24 @@ def _ends(
     fed = fed if inputs is None else _named(graph, inputs)
     given = nest.flatten(fed, True)
     if outputs is not None:
-        fetched = _named(graph, outputs)
+        fetched = _named(graph, outputs, fetched)
     fetched = fetched or _named(graph, [tensor.name for tensor in guessing.likely_outputs(graph, given)])
     if not fetched:
-        raise ValueError("Cannot tell which tensors of the graph are its outputs. Name them with `outputs`.")
+        raise ValueError(
+            "Cannot tell which tensors of the graph are its outputs. Name them with `outputs`, or --fetch."
+        )
     needed = guessing.likely_inputs([t for t in nest.flatten(fetched, True) if hasattr(t, "op")], given)
-    return [_named(graph, [tensor.name for tensor in needed]) | fed, fetched]
+    if inputs is None and outputs is not None:
+        # Other outputs may not need all of the signature's inputs.
+        used, waiting = set(), [getattr(tensor, "op", tensor) for tensor in nest.flatten(fetched, True)]
+        while waiting:
+            if (node := waiting.pop()) not in used:
+                used.add(node)
+                waiting += node.predecessors()
+        fed = {key: value for key, value in fed.items() if nest.flatten(value, True)[0].op in used}
+    if fed:
+        needed = [tensor for tensor in needed if tensor.op.type != "PlaceholderWithDefault"]
+    return [fed | _named(graph, [tensor.name for tensor in needed]), fetched]
 
 
 def _as_tensors(like: Any, value: Any) -> Any:
@@ -204,10 +241,7 @@ def load(
     folder, (kind, stored) = paths.split(file)[0], recognize(file)
     weights = None if checkpoint is None else absolute(checkpoint)
     if kind == SAVED_MODEL:
-        several = len(stored.meta_graphs) > 1 and tags is None
-        stored = stored.meta_graphs[
-            layout.choose_meta_graph(stored, layout.SERVING if several else tags, folder)
-        ]
+        stored = choose_meta_graph(stored, tags, folder)
         is_plain = (
             inputs is None and outputs is None and weights is None and layout.contains_saved_model(folder)
         )
@@ -217,15 +251,16 @@ def load(
     elif tags is not None:
         raise ValueError(f"{file} is a {kind}, and only a SavedModel has tags.")
     elif kind == GRAPH_DEF:
-        stored = _with_usual_saver(stored)
+        stored = with_usual_saver(stored)
     if stored.HasField("saver_def") or "variables" in stored.collection_def:
-        weights = weights or _checkpoint_beside(file)
+        weights = weights or checkpoint_beside(file)
 
     session = Session(graph=Graph())
     # A lone file's neighbours are not its own: it may lie among the user's documents.
     rights = ModelRights([folder] if kind != GRAPH_DEF else [])
     bring_up(stored, session.graph, session.run, rights, folder, weights)
-    fed, fetched = _ends(session.graph, stored, signature, inputs, outputs)
+    session.graph.save_requests.clear()
+    fed, fetched = choose_ends(session.graph, stored, signature, inputs, outputs)
 
     def run(given: dict[str, Any]) -> dict[str, Any]:
         values = session.run(fetched, {keys[name]: value for name, value in given.items()})
@@ -241,10 +276,12 @@ def load(
         {name: input_spec(tensor, name) for name, tensor in side.items() if hasattr(tensor, "dtype")}
         for side in (dict(sorted(fed.items(), key=lambda pair: pair[0] in optional)), fetched)
     ]
-    return Model(kind, specs[0], specs[1], optional, run)
+    model = Model(kind, specs[0], specs[1], optional, run)
+    model.session = session
+    return model
 
 
-def _with_usual_saver(graph_def: Any) -> Any:
+def with_usual_saver(graph_def: Any) -> Any:
     """A bare graph as a MetaGraph, with the saver and the table initializer that have the default names."""
     stored, names = protos.MetaGraphDef(graph_def=graph_def), {node.name for node in graph_def.node}
     if {"save/Const", "save/restore_all"} <= names:

@@ -99,7 +99,7 @@ class WrappedGraph(Graph):
         part = pipeline.extract(request)
         variables = self._lifted(part.variables)
         captured = [*(tensor for tensor, _ in captures), *(variable.handle for variable in variables)]
-        variables += filter(lambda found: found is not None, (variable_of(tensor) for tensor, _ in captures))
+        variables += [found for tensor, _ in captures if (found := variable_of(tensor)) is not None]
         call_options.setdefault("arg_keywords", [tensor.op.name for tensor in part.body.inputs[: len(fed)]])
         function = WrappedFunction(
             pipeline.as_function(part, name or "pruned"),

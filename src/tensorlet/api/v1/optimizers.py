@@ -5,13 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tensorlet.api.v1.variables import Variable, trainable_variables
+import numpy as np
+
+from tensorlet.api.v1.graphs import add_to_collection
+from tensorlet.api.v1.variables import (
+    Variable,
+    global_variables,
+    moving_average_variables,
+    trainable_variables,
+)
 from tensorlet.core import nest
 from tensorlet.core.conversion import convert_to_tensor, make_tensor
 from tensorlet.core.dispatch import executing_eagerly
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.graph import scopes
+from tensorlet.graph.surface import GraphKeys
 from tensorlet.transforms.gradients.graph_gradients import gradients
 from tensorlet.transforms.gradients.tape import GradientTape
 
@@ -258,6 +267,54 @@ class AdamOptimizer(Optimizer):
         return [power.assign(power * _like(power, beta)) for power, beta in zip(self._counters, self._betas)]
 
 
+class ExponentialMovingAverage:
+    """Keeps a shadow of each variable or tensor, which follows it slowly."""
+
+    def __init__(
+        self,
+        decay: Any,
+        num_updates: Any = None,
+        zero_debias: bool = False,
+        name: str = "ExponentialMovingAverage",
+    ) -> None:
+        if zero_debias:
+            raise NotImplementedError("zero_debias is not supported.")
+        self._decay, self._num_updates, self.name = decay, num_updates, name
+        self._shadows: dict[int, tuple[Any, Any]] = {}
+
+    def average(self, var: Any) -> Any:
+        return self._shadows.get(id(var), (None, None))[1]
+
+    def average_name(self, var: Any) -> str:
+        return f"{var.name.partition(':')[0]}/{self.name}"
+
+    def apply(self, var_list: Any = None) -> Any:
+        """The op that moves the shadows. A variable's starts at its first value, and a tensor's at zero."""
+        updates = []
+        for item in trainable_variables() if var_list is None else var_list:
+            if id(item) not in self._shadows:
+                is_variable = isinstance(item, Variable)
+                first = item if is_variable else np.zeros(item.shape.as_list(), item.dtype.as_numpy_dtype)
+                self._shadows[id(item)] = item, _state_beside(item, self.average_name(item), first)
+                if is_variable and not executing_eagerly():
+                    add_to_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, item)
+            shadow, decay = self.average(item), _like(item, self._decay)
+            if self._num_updates is not None:
+                count = _like(item, self._num_updates)
+                decay = raw.Minimum(decay, (1 + count) / (10 + count))
+            updates.append(shadow.assign_sub((shadow - item) * (1 - decay)))
+        with scopes.control_dependencies(updates):
+            return raw.NoOp(name=self.name)
+
+    def variables_to_restore(self, moving_avg_variables: Any = None) -> dict[str, Any]:
+        """For a Saver: gives the averaged variables their shadows' values, and the rest their own."""
+        if moving_avg_variables is None:
+            moving_avg_variables = trainable_variables() + moving_average_variables()
+        averaged = set(map(id, moving_avg_variables))
+        found = {item.name.partition(":")[0]: item for item in global_variables() if id(item) not in averaged}
+        return found | {self.average_name(item): item for item in moving_avg_variables}
+
+
 def exponential_decay(
     learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False,
     name: str | None = None,
@@ -265,5 +322,5 @@ def exponential_decay(
     """A rate that is multiplied by `decay_rate` in every `decay_steps`. In eager execution, a function for it."""
     from tensorlet.api.optimizers.schedules import ExponentialDecay
 
-    schedule = ExponentialDecay(learning_rate, decay_steps, decay_rate, staircase, name)
+    schedule = ExponentialDecay(learning_rate, decay_steps, decay_rate, staircase, name or "ExponentialDecay")
     return (lambda: schedule(global_step)) if executing_eagerly() else schedule(global_step)

@@ -152,7 +152,7 @@ def variable_scope(
         )
     if not isinstance(name_or_scope, VariableScope | str | None):
         raise TypeError("`name_or_scope` must be a string or a VariableScope.")
-    label = (
+    label: Any = (
         scope.name.rpartition("/")[2]
         if is_reentered
         else default_name

@@ -86,7 +86,10 @@ def load_as_object(stored: Any, directory: str, rights: Rights) -> Any:
     root: Any = loaded.LoadedObject()
     root.signatures, root.variables = _Signatures(graph, stored.signature_def), graph.variables
     folder = paths.join(directory, layout.ASSETS_DIRECTORY)
-    root.asset_paths = [Asset(paths.join(folder, asset.filename)) for asset in meta_graph.assets_of(stored)]
+    assets = [paths.join(folder, asset.filename) for asset in meta_graph.assets_of(stored)]
+    for path in assets:
+        rights.check_read(path)
+    root.asset_paths = list(map(Asset, assets))
     root.graph, root.prune = graph, graph.prune
     root.tensorflow_version = stored.meta_info_def.tensorflow_version
     root.tensorflow_git_version = stored.meta_info_def.tensorflow_git_version

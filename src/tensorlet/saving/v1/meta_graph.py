@@ -53,6 +53,15 @@ def import_nodes(
             )
         except errors.InvalidArgumentError as error:
             raise ValueError(error.message) from None
+    for node in nodes.values():
+        # Iterators cannot run here, but their outputs can be fed.
+        if (
+            node._bound is None
+            and node.type.startswith("IteratorGetNext")
+            and "output_types" in node.extra_attrs
+        ):
+            for index, dtype in enumerate(node.get_attr("output_types")):
+                node.output(index).dtype = dtype
     return nodes, prefix
 
 

@@ -10,18 +10,18 @@ from tensorlet.core.sites import Rights
 from tensorlet.files import access, paths
 from tensorlet.files.rights import ModelRights
 from tensorlet.formats import checkpoints, protos
-from tensorlet.graph.ir import Graph, Node
+from tensorlet.graph.ir import Graph
 from tensorlet.graph.surface import GraphKeys
 from tensorlet.saving import layout
 from tensorlet.saving.v1 import meta_graph, signatures
 from tensorlet.saving.v1.saver import Saver, saver_of
 
 
-def _start_up_nodes(stored: Any, nodes: Mapping[str, Node]) -> list[Any]:
+def start_up_names(stored: Any) -> list[str]:
     """What to run after restoring. A model that names nothing still needs its tables filled."""
     key = layout.INIT_OP_SIGNATURE_KEY
     if key in stored.signature_def:
-        return [meta_graph.find(nodes, info.name) for info in stored.signature_def[key].outputs.values()]
+        return [info.name for info in stored.signature_def[key].outputs.values()]
     for key in (
         layout.MAIN_OP_KEY,
         layout.LEGACY_INIT_OP_KEY,
@@ -29,7 +29,7 @@ def _start_up_nodes(stored: Any, nodes: Mapping[str, Node]) -> list[Any]:
         GraphKeys.TABLE_INITIALIZERS,
     ):
         if key in stored.collection_def:
-            return [meta_graph.find(nodes, name) for name in stored.collection_def[key].node_list.value]
+            return list(stored.collection_def[key].node_list.value)
     return []
 
 
@@ -43,7 +43,7 @@ def bring_up(
     has_variables = any(node.type in ("Variable", "VariableV2", "VarHandleOp") for node in nodes.values())
     if saver and checkpoint is not None and (has_variables or checkpoints.checkpoint_exists(checkpoint)):
         run(saver.saver_def.restore_op_name, {saver.saver_def.filename_tensor_name: checkpoint})
-    if start_up := _start_up_nodes(stored, nodes):
+    if start_up := [meta_graph.find(nodes, name) for name in start_up_names(stored)]:
         run([getattr(item, "op", item) for item in start_up], {})
 
 

@@ -219,6 +219,12 @@ def saver_of(stored: Any, graph: Graph, nodes: Mapping[str, Node], prefix: str) 
 
         saver_def = _renamed(stored.saver_def, rename)
         graph.save_requests[saver_def.save_tensor_name.partition(":")[0]] = saver_def.filename_tensor_name
+        # The file chooses these names, so running one is no request of the caller's to save.
+        offered = [
+            info.name for signature in stored.signature_def.values() for info in signature.outputs.values()
+        ]
+        for name in (stored.saver_def.restore_op_name, *offered):
+            graph.save_requests.pop(rename(name).partition(":")[0], None)
         return Saver(saver_def=saver_def)
     own = set(nodes.values())
     variables = [
