@@ -31,6 +31,7 @@ from . import strings as strings
 from . import test as test
 from . import train as train
 from . import types as types
+from . import version as version
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.api.aliasing import alias_tensorflow as alias_tensorflow
 from tensorlet.api.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape
@@ -119,6 +120,7 @@ from tensorlet.api.linalg.decompositions import sqrtm as _matrix_square_root
 from tensorlet.api.linalg.norms import norm as norm
 from tensorlet.api.linalg.products import matmul as matmul
 from tensorlet.api.linalg.structure import eye as eye
+from tensorlet.api.logs import get_logger as get_logger
 from tensorlet.api.math.casts import bitcast as bitcast
 from tensorlet.api.math.casts import cast as cast
 from tensorlet.api.math.casts import complex as complex
@@ -182,6 +184,7 @@ from tensorlet.api.math.reductions import reduce_mean as reduce_mean
 from tensorlet.api.math.reductions import reduce_min as reduce_min
 from tensorlet.api.math.reductions import reduce_prod as reduce_prod
 from tensorlet.api.math.reductions import reduce_sum as reduce_sum
+from tensorlet.api.nn.convolutions import conv as conv
 from tensorlet.api.random.initializers import UntypedConstant as _constant_initializer
 from tensorlet.api.random.initializers import Ones as _ones_initializer
 from tensorlet.api.random.initializers import RandomNormal as _random_normal_initializer

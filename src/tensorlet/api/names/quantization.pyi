@@ -8,3 +8,4 @@ from tensorlet.api.quantization import fake_quant_with_min_max_vars_per_channel_
 from tensorlet.api.quantization import quantize as quantize
 from tensorlet.api.quantization import quantize_and_dequantize as quantize_and_dequantize
 from tensorlet.api.quantization import quantize_and_dequantize_v2 as quantize_and_dequantize_v2
+from tensorlet.api.quantization import quantized_concat as quantized_concat

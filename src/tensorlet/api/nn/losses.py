@@ -8,6 +8,7 @@ from typing import Any
 from tensorlet.api.array.arguments import each_size, either
 from tensorlet.core import shapes
 from tensorlet.core.conversion import convert_to_tensor
+from tensorlet.core.dispatch import state
 from tensorlet.core.registry import raw
 
 
@@ -106,13 +107,17 @@ def log_poisson_loss(
     return loss + raw.SelectV2((targets >= 0) & (targets <= 1), 0, stirling)
 
 
+def _replica_count() -> int:
+    return 1 if state.replica is None else state.replica.strategy.num_replicas_in_sync
+
+
 def compute_average_loss(
     per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
 ) -> Any:
     """The weighted sum of losses, over the batch size."""
     loss = convert_to_tensor(per_example_loss)
     if global_batch_size is None:
-        global_batch_size = raw.Shape(loss)[0]
+        global_batch_size = raw.Shape(loss)[0] * _replica_count()
     size = convert_to_tensor(global_batch_size)
     if not size.dtype.is_integer or size._shape not in ((), None):
         raise TypeError("global_batch_size must be an integer scalar.")
@@ -125,8 +130,8 @@ def compute_average_loss(
 
 
 def scale_regularization_loss(regularization_loss: Any) -> Any:
-    """The sum of the losses: there is one replica to share them between."""
-    return raw.Sum(raw.Reshape(regularization_loss, [-1]), 0)
+    """One replica's share of the sum of the losses."""
+    return raw.Sum(raw.Reshape(regularization_loss, [-1]), 0) / _replica_count()
 
 
 def legacy_softmax_cross_entropy_with_logits(

@@ -10,7 +10,7 @@ from typing import Any
 from tensorlet.api.optimizers.schedules import LearningRateSchedule
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import convert_to_tensor, make_tensor
-from tensorlet.core.dispatch import using
+from tensorlet.core.dispatch import state, using
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.graph.scopes import init_scope
@@ -47,6 +47,16 @@ def _clipped_by_norm(grads: Sequence[Any], limit: float) -> list[Any]:
     norm = raw.Sqrt(raw.AddN([cast(square, squares[0].dtype) for square in squares]))
     scale = limit / raw.Maximum(norm, limit)
     return [_with_values(grad, _values(grad) * cast(scale, grad.dtype)) for grad in grads]
+
+
+def _strategy_for(variables: Sequence[Variable]) -> Any:
+    """The strategy that must apply an update to every copy of the variables, unless it is doing so now."""
+    if state.replica is not None:
+        return None if state.replica.is_updating else state.replica.strategy
+    for variable in variables:
+        if variable._distribute_strategy is not None:
+            return variable._distribute_strategy
+    return None
 
 
 class Optimizer(AutoTrackable):
@@ -190,6 +200,9 @@ class Optimizer(AutoTrackable):
         variables = list(self._trainable_variables if trainable_variables is None else trainable_variables)
         if len(grads) != len(variables):
             raise ValueError(f"There are {len(grads)} gradients for {len(variables)} variables.")
+        if strategy := _strategy_for(variables):
+            strategy._apply_gradients(self, grads, variables)
+            return
         self.build(variables)
         for variable in variables:
             if variable.ref() not in self._slots_by_variable:

@@ -8,3 +8,8 @@ from tensorlet.api.text_types import complex_types as complex_types
 from tensorlet.api.text_types import integral_types as integral_types
 from tensorlet.api.text_types import path_to_str as path_to_str
 from tensorlet.api.text_types import real_types as real_types
+from tensorlet.api.versions import dimension_at_index as dimension_at_index
+from tensorlet.api.versions import dimension_value as dimension_value
+from tensorlet.api.versions import forward_compatibility_horizon as forward_compatibility_horizon
+from tensorlet.api.versions import forward_compatible as forward_compatible
+from tensorlet.api.versions import v2 as v2

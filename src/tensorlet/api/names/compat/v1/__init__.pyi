@@ -15,6 +15,7 @@ from . import image as image
 from . import initializers as initializers
 from . import io as io
 from . import linalg as linalg
+from . import logging as logging
 from . import lookup as lookup
 from . import manip as manip
 from . import math as math
@@ -31,8 +32,10 @@ from . import signal as signal
 from . import sparse as sparse
 from . import spectral as spectral
 from . import strings as strings
+from . import summary as summary
 from . import test as test
 from . import train as train
+from . import version as version
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.api.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape
 from tensorlet.api.array.creation import broadcast_static_shape as broadcast_static_shape
@@ -192,6 +195,7 @@ from tensorlet.api.linalg.structure import diag_part as _matrix_diag_part
 from tensorlet.api.linalg.structure import set_diag as _matrix_set_diag
 from tensorlet.api.linalg.structure import matrix_transpose as matrix_transpose
 from tensorlet.api.linalg.structure import trace as trace
+from tensorlet.api.logs import get_logger as get_logger
 from tensorlet.api.math.casts import angle as angle
 from tensorlet.api.math.casts import bitcast as bitcast
 from tensorlet.api.math.casts import cast as cast
@@ -305,6 +309,8 @@ from tensorlet.api.math.special import lgamma as lgamma
 from tensorlet.api.math.special import log_sigmoid as log_sigmoid
 from tensorlet.api.math.special import polygamma as polygamma
 from tensorlet.api.math.special import zeta as zeta
+from tensorlet.api.nn.convolutions import conv as conv
+from tensorlet.api.nn.legacy import extract_image_patches as extract_image_patches
 from tensorlet.api.quantization import dequantize as dequantize
 from tensorlet.api.quantization import fake_quant_with_min_max_args as fake_quant_with_min_max_args
 from tensorlet.api.quantization import fake_quant_with_min_max_args_gradient as fake_quant_with_min_max_args_gradient
@@ -313,7 +319,8 @@ from tensorlet.api.quantization import fake_quant_with_min_max_vars_gradient as 
 from tensorlet.api.quantization import fake_quant_with_min_max_vars_per_channel as fake_quant_with_min_max_vars_per_channel
 from tensorlet.api.quantization import fake_quant_with_min_max_vars_per_channel_gradient as fake_quant_with_min_max_vars_per_channel_gradient
 from tensorlet.api.quantization import quantize as quantize
-from tensorlet.api.quantization import quantize as _quantize_v2
+from tensorlet.api.quantization import quantize_v2 as quantize_v2
+from tensorlet.api.quantization import quantized_concat as quantized_concat
 from tensorlet.api.queues import FIFOQueue as FIFOQueue
 from tensorlet.api.queues import PaddingFIFOQueue as PaddingFIFOQueue
 from tensorlet.api.queues import PriorityQueue as PriorityQueue
@@ -403,13 +410,15 @@ from tensorlet.api.text.strings import join as _string_join
 from tensorlet.api.text.strings import strip as _string_strip
 from tensorlet.api.text.strings import to_hash_bucket_fast as _string_to_hash_bucket_fast
 from tensorlet.api.text.strings import to_hash_bucket_strong as _string_to_hash_bucket_strong
+from tensorlet.api.v1.conversion import constant as constant
+from tensorlet.api.v1.conversion import convert_to_tensor as convert_to_tensor
+from tensorlet.api.v1.conversion import convert_to_tensor_or_indexed_slices as convert_to_tensor_or_indexed_slices
+from tensorlet.api.v1.conversion import convert_to_tensor_or_sparse_tensor as convert_to_tensor_or_sparse_tensor
 from tensorlet.api.v1.graphs import AUTO_REUSE as AUTO_REUSE
 from tensorlet.api.v1.graphs import add_to_collection as add_to_collection
 from tensorlet.api.v1.graphs import add_to_collections as add_to_collections
 from tensorlet.api.v1.graphs import colocate_with as colocate_with
-from tensorlet.api.v1.graphs import constant as constant
 from tensorlet.api.v1.graphs import is_enabled as _control_flow_v2_enabled
-from tensorlet.api.v1.graphs import convert_to_tensor as convert_to_tensor
 from tensorlet.api.v1.graphs import device as device
 from tensorlet.api.v1.graphs import choose_implementation as _disable_control_flow_v2
 from tensorlet.api.v1.graphs import choose_implementation as _disable_resource_variables
@@ -459,6 +468,14 @@ from tensorlet.api.v1.variables import scatter_sub as scatter_sub
 from tensorlet.api.v1.variables import scatter_update as scatter_update
 from tensorlet.api.v1.variables import trainable_variables as trainable_variables
 from tensorlet.api.v1.variables import variables_initializer as variables_initializer
+from tensorlet.api.versions import COMPILER_VERSION as COMPILER_VERSION
+from tensorlet.api.versions import GIT_VERSION as GIT_VERSION
+from tensorlet.api.versions import GRAPH_DEF_VERSION as GRAPH_DEF_VERSION
+from tensorlet.api.versions import GRAPH_DEF_VERSION_MIN_CONSUMER as GRAPH_DEF_VERSION_MIN_CONSUMER
+from tensorlet.api.versions import GRAPH_DEF_VERSION_MIN_PRODUCER as GRAPH_DEF_VERSION_MIN_PRODUCER
+from tensorlet.api.versions import VERSION as VERSION
+from tensorlet.api.versions import dimension_at_index as dimension_at_index
+from tensorlet.api.versions import dimension_value as dimension_value
 from tensorlet.core.device_names import DeviceSpec as DeviceSpec
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType
@@ -501,12 +518,15 @@ from tensorlet.formats.protos import ConfigProto as ConfigProto
 from tensorlet.formats.protos import GPUOptions as GPUOptions
 from tensorlet.formats.protos import GraphDef as GraphDef
 from tensorlet.formats.protos import GraphOptions as GraphOptions
+from tensorlet.formats.protos import HistogramProto as HistogramProto
 from tensorlet.formats.protos import MetaGraphDef as MetaGraphDef
 from tensorlet.formats.protos import NameAttrList as NameAttrList
 from tensorlet.formats.protos import NodeDef as NodeDef
 from tensorlet.formats.protos import OptimizerOptions as OptimizerOptions
 from tensorlet.formats.protos import RunMetadata as RunMetadata
 from tensorlet.formats.protos import RunOptions as RunOptions
+from tensorlet.formats.protos import Summary as Summary
+from tensorlet.formats.protos import SummaryMetadata as SummaryMetadata
 from tensorlet.formats.protos import TensorInfo as TensorInfo
 from tensorlet.graph.default import disable_eager_execution as disable_eager_execution
 from tensorlet.graph.default import enable_eager_execution as enable_eager_execution
@@ -616,7 +636,6 @@ reduce_mean = _reduce_mean
 reduce_min = _reduce_min
 reduce_prod = _reduce_prod
 reduce_sum = _reduce_sum
-quantize_v2 = _quantize_v2
 random_gamma = _random_gamma
 random_normal = _random_normal
 random_poisson = _random_poisson

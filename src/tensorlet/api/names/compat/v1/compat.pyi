@@ -7,3 +7,4 @@ from tensorlet.api.text_types import complex_types as complex_types
 from tensorlet.api.text_types import integral_types as integral_types
 from tensorlet.api.text_types import path_to_str as path_to_str
 from tensorlet.api.text_types import real_types as real_types
+from tensorlet.api.versions import v2 as v2

@@ -1,6 +1,8 @@
 from . import experimental as experimental
+from tensorlet.api.array.legacy import depth_to_space as depth_to_space
 from tensorlet.api.array.legacy import embedding_lookup as embedding_lookup
 from tensorlet.api.array.legacy import space_to_batch as space_to_batch
+from tensorlet.api.array.legacy import space_to_depth as space_to_depth
 from tensorlet.api.array.ordering import legacy_in_top_k as _in_top_k
 from tensorlet.api.array.ordering import top_k as top_k
 from tensorlet.api.math.elementwise import sigmoid as sigmoid
@@ -26,7 +28,6 @@ from tensorlet.api.nn.convolutions import conv1d_transpose as conv1d_transpose
 from tensorlet.api.nn.convolutions import conv_transpose as conv_transpose
 from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_filter as depthwise_conv2d_backprop_filter
 from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_input as depthwise_conv2d_backprop_input
-from tensorlet.api.nn.convolutions import depthwise_conv2d as _depthwise_conv2d_native
 from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_filter as _depthwise_conv2d_native_backprop_filter
 from tensorlet.api.nn.convolutions import depthwise_conv2d_backprop_input as _depthwise_conv2d_native_backprop_input
 from tensorlet.api.nn.ctc import collapse_repeated as collapse_repeated
@@ -50,6 +51,7 @@ from tensorlet.api.nn.legacy import conv3d_backprop_filter as _conv3d_backprop_f
 from tensorlet.api.nn.legacy import conv3d_transpose as conv3d_transpose
 from tensorlet.api.nn.legacy import convolution as convolution
 from tensorlet.api.nn.legacy import depthwise_conv2d as depthwise_conv2d
+from tensorlet.api.nn.legacy import depthwise_conv2d_native as depthwise_conv2d_native
 from tensorlet.api.nn.legacy import dilation2d as dilation2d
 from tensorlet.api.nn.legacy import erosion2d as erosion2d
 from tensorlet.api.nn.legacy import fractional_avg_pool as fractional_avg_pool
@@ -104,7 +106,6 @@ crelu = _crelu
 log_softmax = _log_softmax
 softmax = _softmax
 swish = _swish
-depthwise_conv2d_native = _depthwise_conv2d_native
 depthwise_conv2d_native_backprop_filter = _depthwise_conv2d_native_backprop_filter
 depthwise_conv2d_native_backprop_input = _depthwise_conv2d_native_backprop_input
 ctc_beam_search_decoder = _ctc_beam_search_decoder

@@ -1,0 +1,1 @@
+from tensorlet.formats.protos import Summary as Summary

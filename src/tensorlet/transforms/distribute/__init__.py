@@ -1,0 +1,1 @@
+"""Distribution strategies: one program, run once for each replica."""
