@@ -116,7 +116,7 @@ def loop_over_batch(roots: Sequence[Symbol], machine: Machine) -> list[Symbol]:
     # What the loop gathers is copied once more, which must be little beside what it keeps in cache.
     if max(heavy, default=0) <= room or 4 * sum(_bytes(results)) > sum(heavy):
         return list(roots)
-    turns = min(batch, -(-2 * max(heavy) // room))
+    turns = min(batch, -(-2 * max(_bytes([s for s in inside if s.op in (*_HEAVY, "assemble")])) // room))
     chunk = -(-batch // turns)
 
     number = 1 + max((s.params[0] for s in order if s.op == "loop"), default=0)

@@ -11,9 +11,12 @@ from tensorlet.compiler.frontend.values import TracedVariable
 from tensorlet.compiler.layout import Buffer, Layout
 from tensorlet.compiler.native import code
 from tensorlet.compiler.program import (
+    ABSOLUTE,
     ACTION,
+    ARENA,
     CHECK,
     END,
+    FIRST_ARGUMENT,
     HEADER,
     JUMP_IF,
     JUMP_UNLESS,
@@ -23,7 +26,7 @@ from tensorlet.compiler.program import (
 )
 from tensorlet.compiler.recipes import recipe_for
 from tensorlet.compiler.scheduling import Scheduler
-from tensorlet.compiler.steps import ABSOLUTE, ARENA, FIRST_ARGUMENT, Check, Kernel, Loop, Machine
+from tensorlet.compiler.steps import Check, Kernel, Loop, Machine
 from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported
 
 #: The passes that may be switched off, in order.
@@ -122,6 +125,6 @@ def build(
     program = Program(
         encoder.words, encoder.kernel_uses, encoder.weight_uses, [recipe_for(weight) for weight in scheduler.weights],
         arena_size, [_describe(symbol) for symbol in scheduler.arguments], sources[: len(trace.outputs)],
-        dict(zip(trace.writes, sources[len(trace.outputs) :])), machine.threads, encoder.steps,
+        dict(zip(trace.writes, sources[len(trace.outputs) :])), trace.variable_shapes, machine.threads, encoder.steps,
     )  # fmt: skip
     return program, {name: key[1] for key, name in encoder.names.items()}  # type: ignore[index]

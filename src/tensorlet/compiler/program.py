@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 END, CHECK, JUMP_IF, JUMP_UNLESS, KERNEL = range(5)
 #: The words at the start of each record. Its arguments follow.
 LENGTH, ACTION, UNITS, TASKS, CYCLES, HEADER = range(6)
+#: The bases of addresses: nothing, for absolute ones; the arena; a flag; then the arguments of the call.
+ABSOLUTE, ARENA, DOUBTFUL, FIRST_ARGUMENT = range(4)
 
 
 class StepInfo(NamedTuple):
@@ -31,6 +33,8 @@ class Program(NamedTuple):
     outputs: list[tuple[str, Any]]
     #: For a variable's number, its new value, in the form of an output.
     writes: dict[int, tuple[str, Any]]
+    #: The shape of each variable's value when the program was made.
+    variable_shapes: list[Any]
     threads: int
     #: By the position of the record.
     steps: dict[int, StepInfo]

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, Protocol
 
 from tensorlet.compiler.codegen.builder import BOOL, I64, Builder, Type, Value
 from tensorlet.compiler.layout import Layout
+from tensorlet.compiler.program import DOUBTFUL
 from tensorlet.compiler.target import Target
 
 KERNEL_PARAMETERS = (I64.pointer, I64.pointer, I64, I64)
-#: The bases: nothing, for absolute addresses; the arena; a flag; then the arguments of the call.
-ABSOLUTE, ARENA, DOUBTFUL, FIRST_ARGUMENT = range(4)
 #: Below this many cycles, handing work to another core costs more than it saves.
 _WORTH_SHARING = 8000
 

@@ -28,6 +28,8 @@ _FOLDED = frozenset({*filter(lambda name: hasattr(np, name), MAPS), "reshape", "
     "take", "reduce", "winograd_filter",
 }  # fmt: skip
 _NO_LOOPS: frozenset[int] = frozenset()
+#: Far below where an offset or a count of cycles could overflow.
+_MOST_ELEMENTS = 1 << 40
 
 #: For each axis of a view, the source's axis (None to repeat) and the step along it.
 Axes = tuple[tuple[int | None, int], ...]
@@ -169,6 +171,8 @@ def lift(value: Any) -> Symbol:
 
 def make(op: str, inputs: Sequence[Symbol], params: Any, shape: Sequence[int], dtype: Any) -> Symbol:
     """A symbol, unless it has no elements: no kernel ever sees an empty array."""
+    if math.prod(shape) > _MOST_ELEMENTS:
+        raise Unsupported(f"a tensor of shape {list(shape)}")
     if any(item.dtype not in DTYPES for item in inputs):
         raise Unsupported(f"the dtype {next(item.dtype for item in inputs if item.dtype not in DTYPES)}")
     return (

@@ -38,6 +38,7 @@ class Trace(NamedTuple):
     #: The new value of each variable that was written, by its number.
     writes: dict[int, Symbol]
     checks: list[Symbol]
+    variable_shapes: list[Any]
 
 
 class Tracer:
@@ -171,4 +172,5 @@ def trace(
         if isinstance(output, TracedList):
             maker = next(instruction for instruction in listing.instructions if slot in instruction.outputs)
             raise Refusal(maker, UnsupportedList("a list that is used on the host"))
-    return Trace(outputs, {index: lift(value) for index, value in writes.items()}, tracer.xp.checks)
+    shapes = [None if v.original is None else v.original.shape for v in tracer.variables.values()]
+    return Trace(outputs, {index: lift(value) for index, value in writes.items()}, tracer.xp.checks, shapes)

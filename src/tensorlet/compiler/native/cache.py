@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import sys
 import threading
 from contextlib import suppress
@@ -13,6 +14,8 @@ from functools import cache
 LIMIT = 512 << 20
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _DIGEST_SIZE = 32
+#: Whatever else the user keeps in the folder is left alone.
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(o|plan)")
 #: Bytes written since the folder was last measured. It starts full, so that the first write measures it.
 _unmeasured = LIMIT
 
@@ -79,11 +82,7 @@ def write(name: str, content: bytes) -> None:
 
 
 def _trim() -> None:
-    entries = [
-        (entry.stat(), entry.path)
-        for entry in os.scandir(directory())
-        if entry.name.endswith((".o", ".plan", ".partial"))
-    ]
+    entries = [(entry.stat(), entry.path) for entry in os.scandir(directory()) if _ENTRY.match(entry.name)]
     size = sum(status.st_size for status, _ in entries)
     for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
         if size <= LIMIT:

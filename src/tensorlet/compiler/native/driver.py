@@ -15,7 +15,9 @@ from tensorlet.compiler.program import (
     ACTION,
     CHECK,
     CYCLES,
+    DOUBTFUL,
     END,
+    FIRST_ARGUMENT,
     HEADER,
     JUMP_IF,
     KERNEL,
@@ -23,7 +25,6 @@ from tensorlet.compiler.program import (
     TASKS,
     UNITS,
 )
-from tensorlet.compiler.steps import DOUBTFUL, FIRST_ARGUMENT
 from tensorlet.compiler.target import Target
 
 _WORDS = I64.pointer

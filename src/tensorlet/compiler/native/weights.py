@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compiler.recipes import Recipe, evaluate
+from tensorlet.core import errors
 from tensorlet.core.arrays import aligned_empty
 from tensorlet.core.resources import VariableState
 
@@ -67,6 +68,8 @@ def prepare(
     slab, start = allocate(sum(_size(recipe) for key, recipe in missing.items() if key not in as_is)), 0
     for key, recipe in missing.items():
         last = recipe[-1]
+        if any(item.op == "variable" and states[item.params[0]].value_shape != item.shape for item in recipe):
+            raise errors.AbortedError("Another thread changed the shape of a variable as a call began.")
         if key in as_is:
             array = np.require(
                 states[last.params[0]].read() if last.op == "variable" else last.params, requirements="CA"

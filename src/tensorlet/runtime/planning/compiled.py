@@ -12,7 +12,7 @@ from tensorlet.compiler import target
 from tensorlet.compiler.native import cache, code, threads
 from tensorlet.compiler.native.instance import Instance, load_kernels
 from tensorlet.compiler.program import CYCLES, Program
-from tensorlet.core import errors
+from tensorlet.core.binding import KERNEL_ERRORS
 from tensorlet.core.resources import VariableState
 from tensorlet.runtime.planning.plan import variables_in
 from tensorlet.runtime.planning.straight_line import Runner
@@ -37,6 +37,8 @@ class Compilations:
         self.instances: dict[Any, Instance] = {}
         #: How often each variable has changed under a program. At the second time it is read unpacked.
         self._changes: Counter[VariableState] = Counter()
+        #: After this many calls with no change it is packed again. The number grows, so that this is rare.
+        self._settling_calls = 64
         #: Programs that were not worth their kernels yet.
         self._waiting: dict[Any, tuple[Program, dict[str, Any]]] = {}
 
@@ -92,28 +94,25 @@ class Compilations:
             return None
         plan, states = self._plan, self._states(arrays)
 
+        instance = Instance(program, target.current(), libraries, states, settings.profiler)
+        self.instances[key] = instance
+
         def renew(*arrays: Any) -> list[Any]:
             with plan.lock:
-                instance = self.instances.get(key)
-                if instance and any(states[n].version != instance.versions[n] for n in instance.folded):
-                    self._changes.update(
-                        states[n] for n in instance.folded if states[n].version != instance.versions[n]
-                    )
-                plan.forget(key)
-                plan.specialisations -= 1
+                if outdated := self.instances.get(key):
+                    self._note_changes(outdated)
+                    plan.forget(key)
+                    plan.specialisations -= 1
             return plan.run(*arrays)
 
-        self.instances[key] = Instance(
-            program,
-            target.current(),
-            libraries,
-            states,
-            len(arrays),
-            plan.reference,
-            renew,
-            settings.profiler,
-        )
-        return self.instances[key].run
+        return instance.runner(len(arrays), plan.reference, renew, self._settling_calls)
+
+    def _note_changes(self, instance: Instance) -> None:
+        self._changes.update(instance.changed())
+        for state in instance.settled:
+            self._changes[state] = 1
+        if instance.settled:
+            self._settling_calls *= 4
 
     def from_disk(self, key: Any, arrays: Sequence[Any]) -> Runner | None:
         name = self._file_name(arrays)
@@ -135,35 +134,31 @@ class Compilations:
         from tensorlet.compiler.symbols import Unsupported
 
         plan, states = self._plan, self._states(arrays)
-        if key not in self._waiting:
+        machine = Machine(target.current(), self._threads())
+        giving_up: Any = (Unsupported, *KERNEL_ERRORS)
+        shapes = [state.value_shape for state in states]
+        built = self._waiting.pop(key, None)
+        if built is None or built[0].variable_shapes != shapes:
             if stored := self.from_disk(key, arrays):
                 return stored
             try:
                 traced = trace(plan.listing, arrays, plan.steering, states, self._live(states))
-                built = pipeline.build(
-                    traced, Machine(target.current(), self._threads()), settings.switched_off
-                )
+                built = pipeline.build(traced, machine, settings.switched_off)
             except NeedsValues as needed:
                 plan.steer_by(needed.positions)
                 return None
             except Refusal as refusal:
-                return plan.without(
-                    refusal.instruction, str(refusal.cause), isinstance(refusal.cause, UnsupportedList)
-                )
-            except Unsupported as reason:
-                plan.note("region", str(reason))
-                return plan.reference
-            except (errors.OpError, ValueError, IndexError, ArithmeticError) as error:
+                cause = refusal.cause
+                return plan.without(refusal.instruction, str(cause), isinstance(cause, UnsupportedList))
+            except giving_up as error:
                 # The reference kernels say what is wrong. A variable with no value may have one next time.
-                plan.note("region", repr(error))
-                return None
-            if len(self._waiting) >= 16:
-                self._waiting.pop(next(iter(self._waiting)))
-            self._waiting[key] = built
-        program, kernels = self._waiting[key]
+                plan.note("region", str(error))
+                return None if None in shapes else plan.reference
+        program, kernels = built
         if not self._pays(program, kernels, patience or _MOST_CALLS):
+            plan.note("region", "compiling for these shapes would take longer than it has saved so far")
+            self._waiting = dict([*self._waiting.items(), (key, built)][-16:])
             return None if patience else plan.reference
-        del self._waiting[key]
         runner = self._start(key, arrays, program, kernels)
         if (name := self._file_name(arrays)) and len(content := pickle.dumps(program)) <= _LARGEST_STORED:
             cache.write(name, content)

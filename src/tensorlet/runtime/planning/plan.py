@@ -27,7 +27,7 @@ _FEWEST_ELEMENTS = 1 << 14
 #: Between host kernels, a light region must be longer to be worth the call.
 _FEWEST_BETWEEN = 6
 #: How often a light region must meet yet another combination of shapes before it is compiled for that too.
-_SIGHTINGS = 16
+SIGHTINGS = 16
 _DEEPEST_SPLIT = 8
 
 
@@ -185,7 +185,7 @@ class Plan:
             )
             if len(self.listing.instructions) < _FEWEST_INSTRUCTIONS and elements < _FEWEST_ELEMENTS:
                 return self._reference
-            if self.specialisations >= self._eagerly_compiled and self._sightings[key] < _SIGHTINGS:
+            if self.specialisations >= self._eagerly_compiled and self._sightings[key] < SIGHTINGS:
                 return None
         self.specialisations += 1
         patience = None if self.specialisations <= self._eagerly_compiled else self._sightings[key]

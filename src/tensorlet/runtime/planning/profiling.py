@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tensorlet.core.binding import Bound
 from tensorlet.graph.listing import Instruction
 from tensorlet.runtime.planning.partition import COMPILED_DTYPES
+from tensorlet.runtime.planning.plan import SIGHTINGS
 from tensorlet.runtime.settings import settings
 
 
@@ -83,7 +84,9 @@ def profile(call: Callable[[], Any], repeats: int) -> list[Entry]:
     profiler = Profiler()
     settings.change(profiler=profiler)
     try:
-        call()
+        # A region that meets many shapes is compiled only for those that come back.
+        for _ in range(min(repeats, SIGHTINGS) + 1):
+            call()
         profiler.entries.clear()
         for _ in range(repeats):
             call()

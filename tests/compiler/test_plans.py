@@ -1,0 +1,249 @@
+"""What plans promise: fusion, live variables, native loops, exact errors and graceful fallbacks."""
+
+import numpy as np
+import pytest
+from compiling import assert_close, changed_settings, check_compiled, labels, plan_for, programs
+from llvmlite import binding as llvm
+
+import tensorlet as tf
+from tensorlet.compiler import target
+from tensorlet.compiler.native import code
+from tensorlet.runtime.planning.profiling import profile
+
+generator = np.random.default_rng(0)
+
+
+def rand(*shape):
+    return generator.uniform(-1, 1, shape).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def compiling():
+    with changed_settings(always_compile=True, threads=2):
+        yield
+
+
+def test_a_convolution_block_is_one_step_with_its_batch_norm_folded():
+    w, (scale, offset, mean), variance = (
+        tf.Variable(rand(1, 1, 8, 24)),
+        map(tf.Variable, rand(3, 24)),
+        rand(24) + 2,
+    )
+
+    def block(x, residual):
+        y = tf.compat.v1.nn.fused_batch_norm(
+            tf.nn.conv2d(x, w, 1, "SAME"), scale, offset, mean, variance, is_training=False
+        )
+        return tf.nn.relu(y[0] + residual)
+
+    plan = check_compiled(block, rand(1, 9, 9, 8), rand(1, 9, 9, 24))
+    assert len(labels(plan)) == 1
+    assert len(programs(plan)[0].weights) == 2
+
+
+def test_assigning_changes_the_next_answer_however_often():
+    w, x = tf.Variable(rand(16, 16)), rand(4, 16)
+    plan = plan_for(lambda x: x @ (w * 2), x)
+    for _ in range(5):
+        w.assign(rand(16, 16))
+        assert_close(plan.run(x), [x @ (w.numpy() * 2)])
+    assert not programs(plan)[0].weights, "a variable that is often written is read as it is"
+    for _ in range(200):
+        plan.run(x)
+    assert programs(plan)[0].weights, "and is packed again once it has settled"
+    w.assign(rand(16, 16))
+    assert_close(plan.run(x), [x @ (w.numpy() * 2)])
+
+
+@pytest.mark.parametrize("use", [tf.shape, tf.reduce_sum, tf.identity])
+def test_a_variable_may_change_shape(use):
+    v = tf.Variable([1.0], shape=[None])
+    function = tf.function(lambda: use(v) * 2)
+    for size in (1, 3, 40, 2, 2):
+        v.assign(np.ones(size, np.float32))
+        np.testing.assert_array_equal(function().numpy(), use(v).numpy() * 2)
+
+
+def test_results_never_share_memory_with_later_calls():
+    plan = plan_for(lambda x: tf.tanh(x) + 1, rand(5))
+    x = rand(5)
+    [first] = plan.run(x)
+    plan.run(rand(5))
+    assert_close([first], [np.tanh(x) + 1])
+
+
+def test_inputs_need_not_be_contiguous():
+    x = rand(8, 6)
+    for view in (x.T, x[::-1, ::2], np.broadcast_to(x[0], (3, 6))):
+        check_compiled(lambda x: x * 2, view)
+
+
+def recurrent(inputs, kernel):
+    state = tf.zeros([tf.shape(inputs)[1], 8])
+    outputs = tf.TensorArray(tf.float32, tf.shape(inputs)[0])
+    sequence = tf.TensorArray(tf.float32, tf.shape(inputs)[0]).unstack(inputs)
+
+    def step(t, state, outputs):
+        state = tf.tanh(tf.concat([sequence.read(t), state], 1) @ kernel)
+        return t + 1, state, outputs.write(t, state)
+
+    _, state, outputs = tf.while_loop(lambda t, *_: t < tf.shape(inputs)[0], step, (0, state, outputs))
+    return state, outputs.stack()
+
+
+@pytest.mark.parametrize("steps", [1, 2, 11])
+def test_a_recurrent_loop_is_one_call_with_its_projection_hoisted(steps, guard_pages):
+    kernel = tf.constant(rand(13, 8))
+    plan = check_compiled(
+        lambda inputs: recurrent(tf.ensure_shape(inputs, [None, None, 5]), kernel), rand(steps, 3, 5)
+    )
+    assert steps == 1 or any(label.startswith(f"product [1, {steps * 3}, 5, 8]") for label in labels(plan))
+
+
+@pytest.mark.parametrize("turns", [0, 1, 2, 7])
+def test_nested_loops_that_swap_values(turns, guard_pages):
+    def inner(j, x):
+        return j + 1, x[::-1] * 0.5 + tf.cast(j, tf.float32)
+
+    def outer(i, a, b):
+        return i + 1, b, tf.while_loop(lambda j, _: j < i, inner, (0, a))[1]
+
+    check_compiled(
+        lambda n, a, b: tf.while_loop(lambda i, *_: i < n, outer, (0, a, b)),
+        np.array(turns, np.int32),
+        rand(19),
+        rand(19),
+    )
+
+
+def test_a_loop_may_write_a_variable():
+    total = tf.Variable(0)
+
+    @tf.function
+    def add_up(n):
+        for i in tf.range(n):
+            total.assign_add(i)
+        return total * 2
+
+    assert [add_up(tf.constant(n)).numpy() for n in (5, 0, 5)] == [20, 20, 40]
+
+
+def test_a_failed_check_gives_the_reference_error_and_its_partial_effects():
+    before, after = tf.Variable(0), tf.Variable(0)
+
+    @tf.function
+    def lookup(indices):
+        before.assign_add(1)
+        found = tf.gather(tf.range(10.0) * 2, indices, name="rows")
+        tf.debugging.assert_non_negative(found)
+        after.assign_add(1)
+        return found
+
+    assert lookup(tf.constant([1, 9])).numpy().tolist() == [2, 18]
+    for bad in (10, -1, 2**31 - 1):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"rows.*GatherV2.*\[10\], \[2\]"):
+            lookup(tf.constant([1, bad]))
+    assert (before.numpy(), after.numpy()) == (4, 1)
+
+
+@pytest.mark.parametrize("filters", [1, 32])
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+def test_a_value_that_is_not_finite_spoils_only_its_own_windows(filters, poison):
+    w, x = tf.constant(np.abs(rand(3, 3, 32, filters))), rand(1, 16, 16, 32)
+    plan = check_compiled(lambda x: tf.nn.conv2d(x, w, 1, "SAME"), x)
+    assert filters == 1 or any("Winograd" in label for label in labels(plan))
+    x[0, 5, 6, 7] = poison
+    [y] = plan_for(lambda x: tf.nn.conv2d(x, w, 1, "SAME"), x).run(x)
+    assert (~np.isfinite(y)).sum() == 9 * filters
+
+
+def test_values_that_steer_shapes_get_their_own_programs():
+    plan = plan_for(
+        lambda x, rows: tf.reduce_sum(tf.reshape(x, [rows, -1]), 1), rand(12), np.array(1, np.int32)
+    )
+    for rows in (2, 3, 2, 12):
+        x = rand(12)
+        assert_close(plan.run(x, np.array(rows, np.int32)), [x.reshape(rows, -1).sum(1)])
+
+
+def test_an_op_that_is_not_compiled_ends_a_region_and_the_profile_says_why():
+    w = tf.constant(rand(8, 8))
+    function = tf.function(lambda x: tf.nn.relu(tf.linalg.inv(x @ w) @ w))
+    entries = profile(lambda: function(tf.eye(8)), 2)
+    assert [entry.compiled for entry in entries] == [True, False, True]
+    assert (entries[1].label, entries[1].reason) == ("MatrixInverse", "the op has only a NumPy kernel")
+    assert entries[2].flops == 2 * 8**3
+
+
+def inverted_residual(x, weights):
+    expand, depthwise, project, head = weights
+    y = tf.nn.silu(tf.nn.conv2d(x, expand, 1, "SAME"))
+    y = tf.nn.silu(tf.nn.depthwise_conv2d(y, depthwise, [1, 1, 1, 1], "SAME"))
+    y = tf.nn.conv2d(y, project, 1, "SAME") + x
+    return tf.reduce_mean(y, [1, 2]) @ head / tf.cast(tf.shape(x)[0], tf.float32), y[:, ::9, ::7]
+
+
+@pytest.mark.parametrize(
+    ("batch", "side", "switch"),
+    [(1, 113, "split_into_bands"), (3, 113, "loop_over_batch"), (29, 30, "loop_over_batch")],
+)
+def test_passes_that_keep_work_in_cache(batch, side, switch, guard_pages):
+    weights = [tf.constant(rand(*shape)) for shape in ((1, 1, 6, 70), (3, 3, 70, 1), (1, 1, 70, 6), (6, 4))]
+    x = rand(batch, side, side, 6)
+    usual = labels(check_compiled(lambda x: inverted_residual(x, weights), x))
+    with changed_settings(switched_off=frozenset([switch])):
+        assert labels(check_compiled(lambda x: inverted_residual(x, weights), x)) != usual
+
+
+def test_examples_that_depend_on_each_other_stay_together():
+    w = tf.constant(rand(1, 1, 4, 64))
+
+    def centred(x):
+        y = tf.nn.conv2d(x, w, 1, "SAME")
+        return tf.reduce_max(tf.nn.relu(y - tf.reduce_mean(y, 0)) + y[::-1], [1, 2])
+
+    check_compiled(centred, rand(12, 40, 40, 4))
+
+
+def test_every_kind_of_kernel_compiles_for_neon(monkeypatch):
+    from tensorlet.compiler import pipeline
+    from tensorlet.compiler.frontend.tracing import trace
+    from tensorlet.compiler.native import driver
+    from tensorlet.compiler.steps import Machine
+
+    w, depthwise, x = tf.constant(rand(3, 3, 18, 18)), tf.constant(rand(3, 3, 18, 1)), rand(1, 20, 20, 18)
+
+    def network(x):
+        y = tf.nn.depthwise_conv2d(tf.nn.gelu(tf.nn.conv2d(x, w, 1, "SAME")), depthwise, [1, 1, 1, 1], "SAME")
+        return tf.transpose(tf.nn.softmax(tf.gather(y, [3, 1, 1], axis=1)))
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    _, kernels = pipeline.build(trace(plan_for(network, x).listing, [x], (), [], ()), Machine(target.NEON, 2))
+    assert {type(kernel).__name__ for kernel in kernels.values()} >= {
+        "Product",
+        "Window",
+        "Loops",
+        "ToPoints",
+        "FromPoints",
+    }
+    texts = [
+        driver.text(target.NEON),
+        *(code.kernel_text(kernel, target.NEON) for kernel in kernels.values()),
+    ]
+    for text in texts:
+        aarch64 = 183
+        assert code.compile_object(text, target.NEON)[18] == aarch64
+
+
+def test_a_target_that_the_cpu_lacks_is_refused(monkeypatch):
+    monkeypatch.setenv("TENSORLET_TARGET", "vax")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="TENSORLET_TARGET is 'vax'"):
+        plan_for(tf.tanh, rand(3)).run(rand(3))
+
+
+def test_large_eager_ops_are_compiled_unless_the_compiler_is_off():
+    a, b = tf.constant(rand(100, 100)), tf.constant(rand(100, 100))
+    assert [entry.compiled for entry in profile(lambda: a @ b, 1)] == [True]
+    with changed_settings(jit=False):
+        assert [entry.compiled for entry in profile(lambda: a @ b, 1)] == [False]

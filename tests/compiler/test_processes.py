@@ -1,0 +1,129 @@
+"""The disk cache, threads, forks and signals, in real processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from compiling import changed_settings
+
+import tensorlet as tf
+from tensorlet.compiler.native import cache
+
+PRELUDE = (
+    "import os, sys, numpy as np, tensorlet as tf\ntf.config.threading.set_intra_op_parallelism_threads(2)\n"
+)
+
+
+def start(source, *arguments, **environment):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(source), *map(str, arguments)]
+    return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
+
+
+def finish(process):
+    try:
+        output, _ = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert process.returncode == 0
+    return output.split()
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    generator, folder = np.random.default_rng(0), tmp_path_factory.mktemp("model")
+    module = tf.Module()
+    module.w = tf.Variable(generator.normal(size=(256, 256)).astype(np.float32) / 16)
+    spec = tf.TensorSpec([None, 256], name="x")
+    module.call = tf.function(
+        lambda x: {"y": tf.nn.softmax(tf.tanh(x @ module.w) @ module.w)}, input_signature=[spec]
+    )
+    tf.saved_model.save(module, folder / "saved", signatures=module.call)
+    return folder / "saved"
+
+
+RUN = """
+    call = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
+    print(call(x=tf.ones([64, 256]))["y"].numpy().max(), "tensorlet.compiler.pipeline" in sys.modules)
+"""
+
+
+def test_a_warm_start_skips_the_compiler_and_a_damaged_cache_costs_only_time(model, tmp_path):
+    def run(folder=tmp_path):
+        return start(RUN, model, TENSORLET_CACHE_DIR=str(folder))
+
+    first, second = run(), run()
+    answer, _ = finish(first)
+    assert finish(second)[0] == answer
+    assert finish(run()) == [answer, "False"]
+    for damage in (lambda data: data[:-1] + bytes([data[-1] ^ 1]), lambda data: data[:40]):
+        for path in tmp_path.glob("*.o"):
+            path.write_bytes(damage(path.read_bytes()))
+        assert finish(run()) == [answer, "True"]
+    (tmp_path / "file").touch()
+    assert finish(run(tmp_path / "file" / "unwritable")) == [answer, "True"]
+
+
+def test_the_cache_is_bounded_and_trusts_only_its_owner(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORLET_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "LIMIT", 10_000)
+    (tmp_path / "notes.txt").write_bytes(b"x" * 50_000)
+    for number in range(30):
+        cache.write(cache.key(number) + ".o", bytes(1000))
+    assert sum(path.stat().st_size for path in tmp_path.glob("*.o")) <= 10_000
+    assert (tmp_path / "notes.txt").exists()
+    cache.write("entry.o", b"code")
+    assert cache.read("entry.o") == b"code"
+    Path(tmp_path / "entry.o").chmod(0o666)
+    assert cache.read("entry.o") is None
+
+
+def test_one_model_serves_many_threads(model):
+    call = tf.saved_model.load(model).signatures["serving_default"]
+    inputs = [tf.fill([32 + seed % 3, 256], seed / 7) for seed in range(6)]
+    with changed_settings(threads=3), ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda x: [call(x=x)["y"].numpy() for _ in range(100)], inputs))
+        for x, found in zip(inputs, results):
+            np.testing.assert_array_equal(found, [call(x=x)["y"].numpy()] * 100)
+
+
+def test_compiled_updates_from_many_threads_are_not_lost():
+    total = tf.Variable(np.zeros(50_000, np.float32))
+    add = tf.function(lambda: total.assign_add(tf.ones_like(total))[0])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: [add() for _ in range(100)], range(4)))
+    assert set(total.numpy()) == {400}
+
+
+def test_a_forked_child_runs_a_warm_model_and_compiles_more(model):
+    source = """
+        call = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
+        want = call(x=tf.ones([64, 256]))["y"].numpy()
+        if os.fork() == 0:
+            same = [np.allclose(call(x=tf.ones([rows, 256]))["y"], want[0], atol=1e-6) for rows in (64, 5)]
+            os._exit(not all(same))
+        print(os.wait()[1])
+    """
+    assert finish(start(source, model)) == ["0"]
+
+
+def test_ctrl_c_stops_an_endless_compiled_loop():
+    process = start("""
+        import signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        spin = tf.function(lambda x: tf.while_loop(lambda x: x > 0, lambda x: [x * 1.0001], [x]))
+        spin(tf.constant(-1.0))
+        try:
+            threading.Timer(0.2, print, ["spinning"], {"flush": True}).start()
+            spin(tf.constant(1.0))
+        except KeyboardInterrupt:
+            print("stopped", spin(tf.constant(-2.0))[0].numpy())
+    """)
+    assert process.stdout.readline() == "spinning\n"
+    process.send_signal(signal.SIGINT)
+    assert finish(process) == ["stopped", "-2.0"]
