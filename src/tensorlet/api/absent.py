@@ -1,23 +1,35 @@
 """Says so when a program reaches for a part of TensorFlow that tensorlet leaves out."""
 
-_LEFT_OUT = {
-    "keras": "Keras. It runs SavedModels that Keras exported, with tf.saved_model.load",
-    "data": "tf.data. Feed NumPy arrays or tensors instead",
-    "lite": "TensorFlow Lite",
-    "tpu": "TPU support",
-    "estimator": "Estimators. It runs the SavedModels that they exported",
-    "feature_column": "feature columns. It runs saved models that use them",
-    "summary": "TensorBoard summaries",
-    "profiler": "TensorFlow's profiler",
-    "contrib": "tf.contrib",
-    "layers": "the TF1 layers",
+#: What is left out, and the attributes or modules that would lead to it.
+LEFT_OUT = {
+    "Keras. It runs SavedModels that Keras exported, with tf.saved_model.load": "keras losses metrics",
+    "tf.data. Feed NumPy arrays or tensors instead": "data",
+    "TensorFlow Lite": "lite",
+    "TPU support": "tpu TPUStrategy",
+    "XLA, MLIR or TensorRT. It has its own compiler": "xla mlir tensorrt",
+    "Estimators. It runs the SavedModels that they exported": "estimator",
+    "feature columns. It runs saved models that use them": "feature_column",
+    "TensorBoard's writers. It runs the summary ops of TF1 graphs": "summary",
+    "TensorFlow's profiler": "profiler",
+    "tf.contrib": "contrib",
+    "the TF1 layers and RNN cells. It runs graphs that were built with them": "layers rnn_cell dynamic_rnn"
+    " static_rnn raw_rnn bidirectional_dynamic_rnn static_bidirectional_rnn",
+    "the TF1 file readers. Feed the tensors that they would give": "TFRecordReader TextLineReader"
+    " WholeFileReader FixedLengthRecordReader IdentityReader",
+    "DTensor": "dtensor",
+    "tf.experimental.numpy": "numpy",
+    "extension types": "ExtensionType BatchableExtensionType StructuredTensor DynamicRaggedShape",
+    "linear operators or distributions": "LinearOperator distributions",
+    "op libraries that were compiled against TensorFlow": "load_op_library load_library sysconfig",
 }
+_PARTS = {name: part for part, names in LEFT_OUT.items() for name in names.split()}
+
+
+def reason(name: str) -> str | None:
+    part = _PARTS.get("LinearOperator" if name.startswith("LinearOperator") else name)
+    return part and f"tensorlet does not include {part}."
 
 
 def explain(module: str, attribute: str) -> str:
     message = f"module '{module}' has no attribute '{attribute}'"
-    return (
-        f"{message}: tensorlet does not include {_LEFT_OUT[attribute]}."
-        if attribute in _LEFT_OUT
-        else message
-    )
+    return ": ".join(filter(None, (message, reason(attribute))))

@@ -3,111 +3,195 @@
 from __future__ import annotations
 
 import math
+import re
+import shlex
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tensorlet.cli import models
+from tensorlet.cli.features import features_of
+from tensorlet.cli.locating import Found
 from tensorlet.core import registry
-from tensorlet.formats import checkpoints, tensors
-from tensorlet.graph import attributes
-from tensorlet.saving import layout
-from tensorlet.saving.object_graph import ATTRIBUTES, OBJECT_GRAPH_KEY, VARIABLE_VALUE
+from tensorlet.formats import tensors
+from tensorlet.graph.stored import StoredGraph
+from tensorlet.saving import any_model, layout
+from tensorlet.saving.v1 import meta_graph, saved_model
+from tensorlet.saving.weights import open_weights
+
+#: Raised only when a key is removed or changes its meaning.
+FORMAT = 1
+
+_FILE_OPS = {
+    "reads": re.compile(
+        r"ReadFile|Restore.*|MatchingFiles.*|InitializeTableFromTextFile.*|LoadAndRemapMatrix|ImmutableConst"
+        r"|GenerateVocabRemapping|ReaderRead.*|(TFRecord|TextLine|FixedLengthRecord|CSV|Load)Dataset.*"
+    ),
+    "writes": re.compile(
+        r"WriteFile|Save(V2|Slices|Dataset.*)?|MergeV2Checkpoints|CreateSummary.*Writer|DatasetToTFRecord"
+    ),
+}
+#: These are defined, but call the Python code of the program that made the model.
+_NEVER_RUN = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+_DECODED = {"DecodeWav": ".wav", "DecodeJpeg": ".jpg", "DecodePng": ".png", "DecodeImage": ".jpg"}
+
+
+def _tensor_names(info: Any) -> Iterator[str]:
+    sparse = info.coo_sparse
+    yield from filter(
+        None,
+        (info.name, sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name),
+    )
+    for component in info.composite_tensor.components:
+        yield from _tensor_names(component)
 
 
 def _tensor(info: Any) -> dict[str, Any]:
-    shape = tensors.shape_from_proto(info.tensor_shape)
-    if info.HasField("composite_tensor"):
-        return {"dtype": "composite", "shape": None}
-    return {"dtype": tensors.dtype_from_enum(info.dtype).base_dtype.name, "shape": shape}
-
-
-def _node_names(info: Any) -> Iterator[str]:
-    sparse = info.coo_sparse
-    for name in (
-        info.name,
-        sparse.indices_tensor_name,
-        sparse.values_tensor_name,
-        sparse.dense_shape_tensor_name,
-    ):
-        if name:
-            yield name.partition(":")[0]
-    for component in info.composite_tensor.components:
-        yield from _node_names(component)
-
-
-def _needed_ops(graph_def: Any, signature: Any) -> set[str]:
-    nodes = {node.name: node for node in graph_def.node}
-    functions = {function.signature.name: function for function in graph_def.library.function}
-    for info in signature.inputs.values():
-        for name in _node_names(info):
-            nodes.pop(name, None)
-    names = [name for info in signature.outputs.values() for name in _node_names(info)]
-    needed = []
-    while names:
-        if node := nodes.pop(names.pop(), None):
-            needed.append(node)
-            names += [reference.lstrip("^").partition(":")[0] for reference in node.input]
-    uncalled = dict(functions)
-    for node in needed:
-        named = (f.name for value in node.attr.values() for f in attributes.named_functions(value))
-        for name in (node.op, *named):
-            if function := uncalled.pop(name, None):
-                needed.extend(function.node_def)
-    return {node.op for node in needed} - functions.keys()
-
-
-def _signature(graph_def: Any, signature: Any) -> dict[str, Any]:
+    kind = {"coo_sparse": "sparse", "composite_tensor": "composite"}.get(info.WhichOneof("encoding"), "dense")
     return {
-        "inputs": {name: _tensor(signature.inputs[name]) for name in sorted(signature.inputs)},
-        "outputs": {name: _tensor(signature.outputs[name]) for name in sorted(signature.outputs)},
-        "unsupported_ops": sorted(op for op in _needed_ops(graph_def, signature) if not registry.find(op)),
+        "dtype": tensors.dtype_from_enum(info.dtype).base_dtype.name if info.dtype else None,
+        "shape": None if kind == "composite" else tensors.shape_from_proto(info.tensor_shape),
+        "kind": kind,
+        "tensors": list(_tensor_names(info)),
     }
 
 
-def _graph(meta_graph: Any) -> dict[str, Any]:
-    return {
-        "tags": sorted(meta_graph.meta_info_def.tags),
-        "tensorflow_version": meta_graph.meta_info_def.tensorflow_version,
-        "signatures": {
-            name: _signature(meta_graph.graph_def, meta_graph.signature_def[name])
-            for name in sorted(meta_graph.signature_def)
-            if not name.startswith("__saved_model_")
+def _input(graph: StoredGraph, info: Any, has_default: bool) -> dict[str, Any]:
+    node = graph.nodes.get(info.name.partition(":")[0])
+    found = _tensor(info)
+    features = features_of(graph, info.name) if found["dtype"] == "string" else {}
+    return found | {
+        "optional": has_default or (node is not None and node.op == "PlaceholderWithDefault"),
+        "features": {
+            name: {"dtype": port.dtype.name, "shape": port.shape, "optional": port.is_optional}
+            for name, port in features.items()
         },
-        "assets": sorted({asset.filename for asset in meta_graph.asset_file_def}),
     }
 
 
-def _variables(prefix: str | None) -> dict[str, Any]:
-    specs = {}
-    if prefix is not None:
-        with checkpoints.open_checkpoint(prefix) as reader:
-            specs = {name: reader.spec(name) for name in reader.names() if name != OBJECT_GRAPH_KEY}
+def _unsupported(graph: StoredGraph, nodes: list[Any]) -> list[str]:
+    ops = {node.op for node in nodes} - graph.functions.keys()
+    return sorted(op for op in ops if op in _NEVER_RUN or not registry.find(op))
+
+
+def _file_ops(nodes: list[Any]) -> dict[str, str]:
+    found = {op: use for op in {n.op for n in nodes} for use, ops in _FILE_OPS.items() if ops.fullmatch(op)}
+    streams = [node.attr["output_stream"].s for node in nodes if node.op == "PrintV2"]
+    if any(stream.startswith(b"file://") for stream in streams):
+        found["PrintV2"] = "writes"
+    return dict(sorted(found.items()))
+
+
+def _example_file(graph: StoredGraph, name: str, tensor: dict[str, Any]) -> str:
+    """An `--input` argument, with a name for the file that suits the input."""
+    suffix, shape = ".npz" if tensor["kind"] == "sparse" else ".npy", tensor["shape"] or ()
+    if tensor["features"]:
+        suffix = ".csv"
+    elif tensor["dtype"] == "string" and tensor["kind"] == "dense":
+        decoded = (_DECODED.get(node.op) for node, _ in graph.readers(tensor["tensors"][0]))
+        suffix = next(filter(None, decoded), ".txt")
+    elif tensor["shape"] == () and tensor["kind"] == "dense":
+        return f"{name}={'false' if tensor['dtype'] == 'bool' else 1}"
+    stem = re.sub(r"\W+", "_", name).strip("_") or "input"
+    return f"{name}={stem}{'.png' if len(shape) > 2 and shape[-1] == 3 and tensor['dtype'] == 'uint8' else suffix}"
+
+
+def _quoted(word: str) -> str:
+    """One word for the shell, which holds no character that a terminal would act on."""
+    if word.isprintable():
+        return shlex.quote(word)
+    data = word.encode(errors="surrogateescape")
+    return "$'" + "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\x{b:02x}" for b in data) + "'"
+
+
+def _command(graph: StoredGraph, words: list[str], inputs: dict[str, Any]) -> str:
+    needed = {name: tensor for name, tensor in inputs.items() if not tensor["optional"]}
+    is_table = all(
+        len(t["shape"] or ()) in (1, 2) and t["shape"][1:] in ((), (1,), (None,)) for t in needed.values()
+    )
+    if len(needed) > 3 and is_table:
+        arguments = ["table.csv"]
+    else:
+        arguments = [_example_file(graph, name, tensor) for name, tensor in needed.items()]
+    return " ".join(map(_quoted, [*words, *(word for text in arguments for word in ("--input", text))]))
+
+
+def _signature(graph: StoredGraph, stored: Any, signature: Any, words: list[str]) -> dict[str, Any]:
+    inputs = {
+        n: _input(graph, signature.inputs[n], n in signature.defaults) for n in sorted(signature.inputs)
+    }
+    outputs = {name: _tensor(signature.outputs[name]) for name in sorted(signature.outputs)}
+    fed, fetched = (
+        [name for tensor in side.values() for name in tensor["tensors"]] for side in (inputs, outputs)
+    )
+    needed = graph.needed([*fetched, *saved_model.start_up_names(stored)], fed)
     return {
+        "inputs": inputs,
+        "outputs": outputs,
+        "unsupported_ops": _unsupported(graph, needed),
+        "file_ops": _file_ops(needed),
+        "command": _command(graph, words, inputs),
+    }
+
+
+def _likely_signature(stored: Any) -> Any:
+    from tensorlet.formats import protos
+    from tensorlet.graph.importing import import_graph_def
+    from tensorlet.graph.ir import Graph
+    from tensorlet.saving.v1 import guessing
+
+    graph, signature = Graph(), protos.SignatureDef()
+    import_graph_def(stored.graph_def, graph)
+    outputs = guessing.likely_outputs(graph)
+    for side, found in ((signature.inputs, guessing.likely_inputs(outputs)), (signature.outputs, outputs)):
+        for tensor in found:
+            info = side[tensor.name.removesuffix(":0")]
+            info.name, info.dtype = tensor.name, tensor.dtype.as_datatype_enum if tensor.dtype else 0
+            tensors.fill_shape(info.tensor_shape, tensor._shape)
+    return signature
+
+
+def _graph(found: Found, stored: Any) -> dict[str, Any]:
+    graph, tags = StoredGraph(stored.graph_def), sorted(stored.meta_info_def.tags)
+    words = ["tensorlet", "run", "./" * found.path.startswith("-") + found.path]
+    words += ["--tags", ",".join(tags)] if len(found.meta_graphs) > 1 else []
+    names = any_model.signature_names(stored.signature_def)
+    signatures = {}
+    for name in names:
+        is_default = len(names) == 1 or name == layout.DEFAULT_SERVING_SIGNATURE_DEF_KEY
+        chosen = words if is_default else [*words, "--signature", name]
+        signatures[name] = _signature(graph, stored, stored.signature_def[name], chosen)
+    is_guessed = not names and not stored.HasField("object_graph_def")
+    nodes = graph.all_nodes()
+    return {
+        "tags": tags,
+        "tensorflow_version": stored.meta_info_def.tensorflow_version or None,
+        "signatures": signatures,
+        "likely_signature": _signature(graph, stored, _likely_signature(stored), words)
+        if is_guessed
+        else None,
+        "assets": sorted({asset.filename for asset in meta_graph.assets_of(stored)}),
+        "ops": dict(sorted(Counter(node.op for node in nodes if node.op not in graph.functions).items())),
+        "unsupported_ops": _unsupported(graph, nodes),
+        "file_ops": _file_ops(nodes),
+    }
+
+
+def describe(found: Found) -> dict[str, Any]:
+    specs = {}
+    if found.checkpoint or not found.problem:
+        graph_def = found.meta_graphs[0].graph_def if found.meta_graphs else None
+        with open_weights(found.checkpoint, graph_def) as weights:
+            specs = weights.specs
+    return {
+        "format": FORMAT,
+        "path": found.path,
+        "kind": found.kind,
+        "checkpoint": found.checkpoint,
+        "problem": found.problem,
+        "graphs": [_graph(found, stored) for stored in found.meta_graphs],
         "parameters": sum(math.prod(shape) for _, shape in specs.values()),
         "bytes": sum(math.prod(shape) * dtype.size for dtype, shape in specs.values()),
         "variables": {
-            name.removesuffix(f"/{ATTRIBUTES}{VARIABLE_VALUE}"): {"dtype": dtype.name, "shape": shape}
-            for name, (dtype, shape) in specs.items()
+            name: {"dtype": specs[name][0].name, "shape": specs[name][1]} for name in sorted(specs)
         },
     }
-
-
-def _saved_model(path: str) -> dict[str, Any]:
-    meta_graphs = layout.read_saved_model(path)[0].meta_graphs
-    prefix = layout.variables_prefix(path)
-    is_needed = any(meta_graph.HasField("object_graph_def") for meta_graph in meta_graphs)
-    return {
-        "graphs": [_graph(meta_graph) for meta_graph in meta_graphs],
-        **_variables(prefix if is_needed or checkpoints.checkpoint_exists(prefix) else None),
-    }
-
-
-_DESCRIBERS = {
-    models.SAVED_MODEL: _saved_model,
-    models.CHECKPOINT: lambda prefix: {"graphs": [], **_variables(prefix)},
-}
-
-
-def describe(path: str) -> dict[str, Any]:
-    kind, path = models.locate(path)
-    return {"path": path, "kind": kind, **_DESCRIBERS[kind](path)}

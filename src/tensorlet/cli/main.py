@@ -9,18 +9,25 @@ from typing import NoReturn
 
 import typer
 
-from tensorlet.cli.commands import inspect, run
+from tensorlet.cli.commands import bench, convert, inspect, libtensorflow, python, run
 from tensorlet.cli.terminal import plain
 from tensorlet.core import errors
 
 _MAX_ERROR_LENGTH = 1500
 
 app = typer.Typer(
-    help="Inspect and run TensorFlow models, without TensorFlow.",
+    help="Inspect, run and convert TensorFlow models, without TensorFlow.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (inspect.inspect, run.run):
+for command in (
+    inspect.inspect,
+    run.run,
+    convert.convert,
+    bench.bench,
+    python.python,
+    libtensorflow.libtensorflow,
+):
     app.command()(command)
 
 
@@ -36,9 +43,15 @@ def _explain(error: BaseException) -> str:
 def invoke(arguments: Sequence[str]) -> int:
     """Runs a command and gives its exit status. TENSORLET_TRACEBACK=1 lets errors through."""
     try:
+        # What follows a program's name is its own, even --help.
+        if list(arguments[:1]) == ["python"] and python.names_a_program(arguments[1:]):
+            python.run_program(arguments[1:])
+            return 0
         return app(list(arguments) or ["--help"], prog_name="tensorlet", standalone_mode=False) or 0
     except (KeyboardInterrupt, typer.Abort):
         return 130
+    except BrokenPipeError:
+        return 1
     except Exception as error:
         if os.environ.get("TENSORLET_TRACEBACK"):
             raise

@@ -1,62 +1,62 @@
-"""Finds out what a path holds, and opens it for running."""
+"""Opens a model of any kind for running, with what the readers must know of its inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import contextlib
+import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tensorlet.core import errors
+from tensorlet.cli import locating
+from tensorlet.cli.features import features_of
+from tensorlet.cli.options import Choice
+from tensorlet.cli.ports import Port
+from tensorlet.core import dtypes
 from tensorlet.core.specs import TensorSpec
-from tensorlet.files import access, paths
-from tensorlet.formats import checkpoints
-from tensorlet.saving import layout
-
-SAVED_MODEL = "SavedModel"
-CHECKPOINT = "checkpoint"
+from tensorlet.graph.stored import StoredGraph
+from tensorlet.saving import any_model
 
 
-class Signature(NamedTuple):
-    """Something to run on named tensors, whatever kind of file it came from."""
-
-    inputs: dict[str, TensorSpec]
-    #: The inputs that have a default.
-    optional: Collection[str]
+class Runnable(NamedTuple):
+    ports: dict[str, Port]
     call: Callable[[dict[str, Any]], dict[str, Any]]
 
 
-def locate(path: str) -> tuple[str, str]:
-    """The kind of thing at a path, and the path by which it is opened."""
-    folder, name = paths.split(path)
-    if name in (layout.SAVED_MODEL_FILENAME_PB, layout.SAVED_MODEL_FILENAME_PBTXT) and access.exists(path):
-        return SAVED_MODEL, folder or "."
-    if layout.contains_saved_model(path):
-        return SAVED_MODEL, path
-    if access.is_directory(path):
-        if latest := checkpoints.latest_checkpoint(path):
-            return CHECKPOINT, latest
-        raise errors.NotFoundError(f"The folder {path} holds neither a saved_model.pb nor a checkpoint.")
-    if checkpoints.checkpoint_exists(paths.bundle_prefix(path)):
-        return CHECKPOINT, paths.bundle_prefix(path)
-    raise errors.NotFoundError(f"There is no file or folder at {path}.")
+def load(choice: Choice, **overrides: Any) -> any_model.Model:
+    arguments = {
+        "signature": choice.signature,
+        "tags": choice.tags,
+        "inputs": choice.feeds or None,
+        "outputs": choice.fetches or None,
+        "checkpoint": choice.checkpoint,
+    }
+    with locating.explaining(choice.path, choice.checkpoint):
+        return any_model.load(os.path.expanduser(choice.path), **arguments | overrides)
 
 
-def _choose(signatures: Collection[str], name: str | None) -> str:
-    if name is None and len(signatures) == 1:
-        return next(iter(signatures))
-    name = name or layout.DEFAULT_SERVING_SIGNATURE_DEF_KEY
-    if name not in signatures:
-        offer = f"Choose one with --signature: {', '.join(signatures)}." if signatures else "It has none."
-        raise ValueError(f"The model has no signature {name!r}. {offer}")
-    return name
+def _port(name: str, spec: Any, is_optional: bool) -> Port:
+    is_sparse = type(spec).__name__ == "SparseTensorSpec"
+    if not (is_sparse or isinstance(spec, TensorSpec)) or spec.dtype is None:
+        raise ValueError(f"The input {name!r} is a {spec!r}, which only Python can give.")
+    return Port(name, spec.dtype, spec.shape.plain, is_sparse, is_optional)
 
 
-def open_signature(path: str, name: str | None, tags: list[str] | None) -> Signature:
-    from tensorlet.saving.loading.loader import load
+def _with_features(ports: dict[str, Port], choice: Choice) -> dict[str, Port]:
+    stored = locating.locate(choice.path, choice.checkpoint).meta_graph(choice.tags)
+    graph, inputs = StoredGraph(stored.graph_def), {}
+    # With --fetch, a model that has several signatures needs none of them.
+    with contextlib.suppress(ValueError):
+        if signature := any_model.choose_signature(stored.signature_def, choice.signature):
+            inputs = stored.signature_def[signature].inputs
+    return {
+        name: port._replace(features=features_of(graph, inputs[name].name if name in inputs else name))
+        for name, port in ports.items()
+    }
 
-    kind, path = locate(path)
-    if kind != SAVED_MODEL:
-        raise ValueError(f"{path} is not a SavedModel, and so has no signature to run.")
-    signatures = load(path, tags).signatures
-    function = signatures[_choose(signatures, name)]
-    defaults = function.parameters.defaults
-    return Signature(function._flat_specs, defaults, lambda tensors: function(**tensors))
+
+def open_model(choice: Choice) -> Runnable:
+    model = load(choice)
+    ports = {name: _port(name, spec, name in model.optional) for name, spec in model.inputs.items()}
+    if any(port.dtype is dtypes.string and not port.is_sparse for port in ports.values()):
+        ports = _with_features(ports, choice)
+    return Runnable(ports, model)

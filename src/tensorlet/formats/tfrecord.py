@@ -25,13 +25,13 @@ def _check_compression(compression: str) -> None:
         raise ValueError(f"The compression type must be one of {COMPRESSIONS}, not {compression!r}.")
 
 
-def _is_header(header: bytes) -> bool:
+def is_header(header: bytes) -> bool:
     return len(header) == _HEADER_BYTES and masked_crc_bytes(header[:8]) == header[8:]
 
 
 def guess_compression(start: bytes) -> str:
     """The compression of a TFRecord file, from its first twelve bytes."""
-    if len(start) < 2 or _is_header(start[:_HEADER_BYTES]):
+    if len(start) < 2 or is_header(start[:_HEADER_BYTES]):
         return ""
     if start.startswith(b"\x1f\x8b"):
         return "GZIP"
@@ -70,7 +70,7 @@ def _read_up_to(stream: Any, size: int) -> bytes:
 def _records(stream: Any, path: str) -> Iterator[bytes]:
     offset = 0
     while header := _read_up_to(stream, _HEADER_BYTES):
-        if not _is_header(header):
+        if not is_header(header):
             hint = " Is the compression type right?" if offset == 0 else ""
             raise errors.DataLossError(f"Corrupted record at {offset} in {path}.{hint}")
         size = int.from_bytes(header[:8], "little")

@@ -2,34 +2,62 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated
 
 import typer
 
+from tensorlet.cli import options
+
 
 def run(
-    model: Annotated[str, typer.Argument(help="A SavedModel's folder.")],
-    inputs: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--input",
-            "-i",
-            metavar="NAME=VALUE",
-            help="A .npy file or a JSON literal for one input. A .npz file alone gives inputs by name.",
-        ),
-    ] = None,
-    signature: Annotated[str | None, typer.Option(help="The signature, if not serving_default.")] = None,
-    tags: Annotated[str | None, typer.Option(help="The graph's tags, separated by commas.")] = None,
+    model: options.Model,
+    inputs: options.Inputs = None,
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", help="A .npz file for the outputs, instead of printing them."),
+        typer.Option("--output", "-o", metavar="FILE", help="A .npz, .jsonl or .csv file for the outputs."),
     ] = None,
+    batch: Annotated[
+        int | None, typer.Option(min=1, metavar="ROWS", help="How many rows go in one call.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A column to copy to the output, such as an id."),
+    ] = None,
+    signature: options.Signature = None,
+    tags: options.Tags = None,
+    feeds: options.Feeds = None,
+    fetches: options.Fetches = None,
+    checkpoint: options.Checkpoint = None,
+    columns: options.Columns = None,
+    decimal: options.DecimalMark = None,
+    encoding: options.Encoding = None,
+    may_round: options.MayRound = False,
+    fit_images: options.FitImages = False,
+    pixels: options.Pixels = None,
 ) -> None:
-    """Run one signature of a model."""
-    from tensorlet.cli.inputs import read_inputs
-    from tensorlet.cli.models import open_signature
-    from tensorlet.cli.outputs import choose_writer
+    """Run a model on arrays, tables, text, images or sound."""
+    from tensorlet.cli import locating, writing
+    from tensorlet.cli.models import open_model
+    from tensorlet.cli.reading.batches import read_batches
+    from tensorlet.cli.terminal import progress_bar
 
-    write = choose_writer(output)
-    chosen = open_signature(model, signature, None if tags is None else [t for t in tags.split(",") if t])
-    write(chosen.call(read_inputs(inputs or [], chosen.inputs, chosen.optional)))
+    reading = options.reading_from(columns, decimal, encoding, may_round, fit_images, pixels)
+    reading.batch, reading.keep = batch, options.names_in(keep)
+    given = [text for argument in inputs or () for text in (argument, argument.partition("=")[2]) if text]
+    if output and any(
+        os.path.exists(text) and os.path.realpath(text) == os.path.realpath(output) for text in given
+    ):
+        raise ValueError(f"The output would replace the input {output}. Give it another name.")
+    write = writing.choose_writer(output)
+    ports, call = open_model(options.choose(model, signature, tags, feeds, fetches, checkpoint))
+
+    def results() -> writing.Results:
+        with progress_bar(is_wanted=output is not None) as advance:
+            for item in read_batches(inputs or [], ports, reading):
+                with locating.explaining(model, checkpoint), item.blamed():
+                    outputs = call(item.tensors)
+                yield writing.result_of(item, outputs)
+                advance(len(item.rows), reading.progress())
+
+    write(results())

@@ -1,0 +1,1 @@
+"""Turns a loaded model into another kind of file."""

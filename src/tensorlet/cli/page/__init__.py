@@ -1,0 +1,1 @@
+"""The page that `inspect --html` writes. It has no script, and loads nothing."""

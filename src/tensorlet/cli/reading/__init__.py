@@ -1,0 +1,1 @@
+"""From `--input` arguments to the batches that a model is called with."""

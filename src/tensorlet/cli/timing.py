@@ -1,0 +1,175 @@
+"""What `tensorlet bench` measures, and how it is shown."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tensorlet.cli import locating
+from tensorlet.cli.models import open_model
+from tensorlet.cli.options import Choice
+from tensorlet.cli.ports import Port
+from tensorlet.cli.reading.batches import first_batch, whole_tensor
+from tensorlet.cli.reading.context import Reading
+from tensorlet.cli.terminal import Page, listed, shape_text
+from tensorlet.core import errors
+from tensorlet.runtime.planning.profiling import profile
+
+_PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+_FEWEST_CALLS, _MOST_CALLS, _MOST_PROFILED = 5, 200_000, 200
+#: A plan may wait for this many calls before it compiles a light region.
+_WARMING_CALLS = 20
+_LONGEST_NAME = 60
+
+
+def _random(port: Port, batch: int, generator: np.random.Generator) -> Any:
+    """Integers are 0 or 1, which most tables and embeddings accept."""
+    shape = port.shape
+    if shape is None or None in shape[1:] or port.is_sparse or port.dtype.numpy.hasobject:
+        raise ValueError(
+            f"Random values cannot stand for the {port.dtype.name} input {port.name!r}, of shape "
+            f"{shape_text(shape)}. Give --input {port.name}=FILE or VALUE."
+        )
+    sizes = [batch if size is None else size for size in shape]
+    is_inexact = port.dtype.is_floating or port.dtype.is_complex
+    values = generator.random(sizes) if is_inexact else generator.integers(0, 2, sizes)
+    return whole_tensor(np.asarray(values, port.dtype.numpy), port)
+
+
+def _times(call: Callable[[], Any], seconds: float, fewest: int, most: int) -> list[float]:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < fewest or (len(times) < most and time.perf_counter() < end):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def measure(
+    choice: Choice, arguments: list[str], reading: Reading, batch: int | None, seconds: float
+) -> dict[str, Any]:
+    start = time.perf_counter()
+    ports, model = open_model(choice)
+    loading = time.perf_counter() - start
+    reading.batch = batch
+    given = first_batch(arguments, ports, reading)
+    drawn = [port for name, port in ports.items() if name not in given.tensors and not port.is_optional]
+    if batch and not given.rows and not any(port.shape and port.shape[0] in (None, batch) for port in drawn):
+        raise ValueError("--batch has no effect here: the inputs' sizes are fixed or given.")
+    generator = np.random.default_rng(0)
+    tensors = given.tensors | {
+        port.name: _random(port, len(given.rows) or batch or 1, generator) for port in drawn
+    }
+
+    def call() -> Any:
+        return model(tensors)
+
+    with locating.explaining(choice.path, choice.checkpoint):
+        try:
+            [first] = _times(call, 0, 1, 1)
+        except errors.InvalidArgumentError as error:
+            error.message += " The inputs were random: give real ones with --input." * bool(drawn)
+            raise
+    _times(call, seconds / 4, 1, _WARMING_CALLS)
+    times = _times(call, seconds, _FEWEST_CALLS, _MOST_CALLS)
+    entries = profile(call, min(max(len(times) // 4, 1), _MOST_PROFILED))
+    return {
+        "path": choice.path,
+        "inputs": {name: tensor.shape.as_list() for name, tensor in tensors.items()},
+        "load_seconds": loading,
+        "first_call_seconds": first,
+        "calls": len(times),
+        "latency_seconds": {name: float(np.percentile(times, rank)) for name, rank in _PERCENTILES.items()},
+        "kernels": [
+            entry._asdict()
+            | {"gflops": entry.flops / entry.seconds / 1e9 if entry.flops and entry.seconds else None}
+            for entry in entries
+        ],
+    }
+
+
+def chrome_trace(found: Mapping[str, Any]) -> dict[str, Any]:
+    """The average call, with its kernels end to end."""
+    events, clock = [], 0.0
+    for kernel in found["kernels"]:
+        details = {key: kernel[key] for key in ("nodes", "flops", "gflops", "reason") if kernel[key]}
+        kind, length = "compiled" if kernel["compiled"] else "numpy", kernel["seconds"] * 1e6
+        events.append(
+            {
+                "name": kernel["label"],
+                "cat": kind,
+                "ph": "X",
+                "ts": clock,
+                "dur": length,
+                "pid": 1,
+                "tid": 1,
+                "args": details,
+            }
+        )
+        clock += length
+    return {"traceEvents": events, "displayTimeUnit": "ms"}
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 999.5e-6:
+        return f"{seconds * 1e6:.3g} µs"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
+
+
+def _nodes(names: list[str]) -> str:
+    first = names[0] if names else ""
+    return (
+        "…" * (len(first) > _LONGEST_NAME) + first[-_LONGEST_NAME:] + f" +{len(names) - 1}" * (len(names) > 1)
+    )
+
+
+def show(found: Mapping[str, Any], top: int) -> None:
+    page, kernels = Page(), found["kernels"]
+    page.line(found["path"], "bold")
+    page.line(f"Inputs: {listed(f'{name} {shape_text(shape)}' for name, shape in found['inputs'].items())}.")
+    page.line(
+        f"Loaded in {_duration(found['load_seconds'])}. First call: {_duration(found['first_call_seconds'])}."
+    )
+    page.heading(f"Latency of {found['calls']:,} calls")
+    page.rows([list(found["latency_seconds"]), map(_duration, found["latency_seconds"].values())])  # type: ignore[list-item]
+    total = sum(kernel["seconds"] for kernel in kernels)
+    if not total:
+        return
+    flops = sum(kernel["flops"] for kernel in kernels)
+    page.heading(
+        f"Kernels: {len(kernels)}, in {_duration(total)}"
+        + f" at {flops / total / 1e9:.3g} GFLOP/s" * (flops > 0)
+    )
+    slowest = sorted(kernels, key=lambda kernel: -kernel["seconds"])[:top]
+    rows = [
+        (
+            _duration(kernel["seconds"]),
+            f"{kernel['seconds'] / total:.1%}",
+            f"{kernel['gflops']:.3g}" if kernel["gflops"] else "",
+            kernel["label"] + " (NumPy)" * (not kernel["compiled"]),
+            _nodes(kernel["nodes"]),
+        )
+        for kernel in slowest
+    ]
+    page.rows([("time", "share", "GFLOP/s", "kernel", "nodes"), *rows])
+    if len(kernels) > top:
+        page.line(f"  and {len(kernels) - top} more, which --json lists", "dim")
+    by_reason = defaultdict(list)
+    for kernel in kernels:
+        if not kernel["compiled"]:
+            by_reason[kernel["reason"]].append(kernel)
+    page.heading("Run on NumPy" if by_reason else "Nothing ran on NumPy.")
+    spent = {reason: sum(kernel["seconds"] for kernel in group) for reason, group in by_reason.items()}
+    page.rows(
+        (
+            _duration(spent[why]),
+            f"{spent[why] / total:.1%}",
+            f"{why}: {listed(sorted({k['label'] for k in by_reason[why]}), 8)}",
+        )
+        for why in sorted(spent, key=lambda reason: -spent[reason])
+    )
