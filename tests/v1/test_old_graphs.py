@@ -213,3 +213,34 @@ def test_a_long_chain_runs():
     with ours.Session(graph=ours.Graph()) as session:
         ours.import_graph_def(graph_def, name="")
         assert session.run("5001:0", {"0:0": 3}) == -3
+
+
+def test_ops_around_exported_functions():
+    import tensorflow
+
+    with real.Graph().as_default() as graph:
+        x, ops = real.constant(X), real.raw_ops
+        step = tensorflow.function(lambda i, t: t * real.cast(i, real.float32))
+        batched = tensorflow.nondifferentiable_batch_function(1, 8, 0)(lambda t: t + x[0])
+        results = [
+            batched(x),
+            *ops.For(
+                start=2, limit=7, delta=2, input=[x], body=step.get_concrete_function(real.constant(1), x)
+            ),
+            ops.ToBool(input=x[:0]),
+            ops.DeviceIndex(device_names=["GPU", "CPU"]),
+            real.size(ops.FakeParam(dtype=real.float32, shape=[2])),
+        ]
+        ops.Abort(name="abort")
+    names, session = [result.name for result in results], ours.Session(graph=imported(graph))
+    assert_same(session.run(names), real.Session(graph=graph).run(names))
+    with pytest.raises(tensorlet.errors.AbortedError):
+        session.run("abort")
+
+
+def test_an_output_is_guessed_through_a_loop(tmp_path):
+    with old_style_graph() as graph:
+        x = real.placeholder(real.float32, [], "x")
+        real.identity(real.while_loop(lambda i, t: i < 3, lambda i, t: (i + 1, t + x), [0, 0.0])[1], "y")
+    real.train.write_graph(graph, str(tmp_path), "loop.pbtxt")
+    assert {name: float(value) for name, value in tensorlet.load(tmp_path)(2).items()} == {"y": 6}

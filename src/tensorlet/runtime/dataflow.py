@@ -191,7 +191,7 @@ class Execution:
     def _compute(self, node: Node, values: list[Any]) -> list[Any]:
         try:
             return self._flow.runners[node](*values)
-        except KERNEL_ERRORS as error:  # type: ignore[misc]
+        except KERNEL_ERRORS as error:
             raise node.bound.explain(error, values, node.name) from None
 
     def _compute_aside(self, node: Node, iteration: _Iteration, values: list[Any]) -> None:

@@ -5,6 +5,7 @@ from tensorlet.api.checkpoint_files import list_variables as list_variables
 from tensorlet.api.checkpoint_files import load_checkpoint as load_checkpoint
 from tensorlet.api.checkpoint_files import load_variable as load_variable
 from tensorlet.api.v1.optimizers import ExponentialMovingAverage as ExponentialMovingAverage
+from tensorlet.cluster.spec import ClusterSpec as ClusterSpec
 from tensorlet.formats.protos import BytesList as BytesList
 from tensorlet.formats.protos import ClusterDef as ClusterDef
 from tensorlet.formats.protos import Example as Example

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from tensorlet.graph.ir import Graph, Node, Output
+from tensorlet.graph.passes.editing import readers_of
 
 _INPUTS = re.compile(r"Placeholder.*|IteratorGetNext(Sync)?|QueueDequeue.*")
 _UPKEEP = re.compile(
@@ -15,27 +17,28 @@ _UPKEEP_SCOPES = re.compile(r"(^|/)(gradients|save)(_\d+)?/")
 _PLUMBING = re.compile(r"(Ref)?(Switch|Exit)|TensorArray.*|Stack.*|Shape|Size|Rank")
 
 
+def _downstream(starts: set[Node], readers: Any, stop_at: set[Node]) -> set[Node]:
+    found, waiting = set(starts), list(starts)
+    while waiting:
+        for node in {node for tensor in waiting.pop().outputs for node, _ in readers[id(tensor)]}:
+            if node not in found and node not in stop_at:
+                found.add(node)
+                waiting.append(node)
+    return found
+
+
 def likely_outputs(graph: Graph, given: Sequence[Output] = ()) -> list[Output]:
     """What is computed from an input and read by nothing, leaving out training, saving and summaries."""
-    sources = {tensor.op for tensor in given}
-    upkeep: set[Node] = set()
-    computed: set[Node] = set()
-    read: set[Node] = set()
+    readers = readers_of(graph.nodes)
+    upkeep = {n for n in graph.nodes if _UPKEEP_SCOPES.search(n.name) or _UPKEEP.fullmatch(n.type)}
+    sources = {tensor.op for tensor in given} | {n for n in graph.nodes if _INPUTS.fullmatch(n.type)} - upkeep
+    upkeep = _downstream(upkeep, readers, sources)
+    computed = _downstream(sources, readers, upkeep) - sources
+    read = {before for node in graph.nodes if node not in upkeep for before in node.predecessors()}
     depths: dict[Node, int] = {}
     for node in graph.nodes:
-        before, inputs = node.predecessors(), [source.op for source in node.inputs]
-        depth = max((depths.get(other, 0) for other in before), default=0)
+        depth = max((depths.get(other, 0) for other in node.predecessors()), default=0)
         depths[node] = depth + node.type.endswith("Enter") - node.type.endswith("Exit")
-        if _UPKEEP_SCOPES.search(node.name) or _UPKEEP.fullmatch(node.type):
-            upkeep.add(node)
-        elif node in sources or _INPUTS.fullmatch(node.type):
-            sources.add(node)
-        elif not upkeep.isdisjoint(inputs):
-            upkeep.add(node)
-        else:
-            read.update(before)
-            if not (sources.isdisjoint(inputs) and computed.isdisjoint(inputs)):
-                computed.add(node)
 
     def is_result(node: Node) -> bool:
         is_pivot = node.type == "Identity" and node.inputs[0].op.type.endswith("Switch")

@@ -1,3 +1,4 @@
+from tensorlet.api.clusters import ClusterDeviceFilters as ClusterDeviceFilters
 from tensorlet.api.devices import LogicalDeviceConfiguration as _VirtualDeviceConfiguration
 from tensorlet.api.devices import get_device_details as get_device_details
 from tensorlet.api.devices import get_device_policy as get_device_policy

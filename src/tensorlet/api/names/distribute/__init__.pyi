@@ -1,4 +1,7 @@
+from . import cluster_resolver as cluster_resolver
 from . import experimental as experimental
+from tensorlet.api.clusters import Server as Server
+from tensorlet.cluster.strategy import MultiWorkerMirroredStrategy as MultiWorkerMirroredStrategy
 from tensorlet.transforms.distribute.contexts import InputContext as InputContext
 from tensorlet.transforms.distribute.contexts import ReplicaContext as ReplicaContext
 from tensorlet.transforms.distribute.mirrored import CrossDeviceOps as CrossDeviceOps

@@ -410,15 +410,15 @@ from tensorlet.api.text.strings import join as _string_join
 from tensorlet.api.text.strings import strip as _string_strip
 from tensorlet.api.text.strings import to_hash_bucket_fast as _string_to_hash_bucket_fast
 from tensorlet.api.text.strings import to_hash_bucket_strong as _string_to_hash_bucket_strong
-from tensorlet.api.v1.conversion import constant as constant
-from tensorlet.api.v1.conversion import convert_to_tensor as convert_to_tensor
 from tensorlet.api.v1.conversion import convert_to_tensor_or_indexed_slices as convert_to_tensor_or_indexed_slices
 from tensorlet.api.v1.conversion import convert_to_tensor_or_sparse_tensor as convert_to_tensor_or_sparse_tensor
 from tensorlet.api.v1.graphs import AUTO_REUSE as AUTO_REUSE
 from tensorlet.api.v1.graphs import add_to_collection as add_to_collection
 from tensorlet.api.v1.graphs import add_to_collections as add_to_collections
 from tensorlet.api.v1.graphs import colocate_with as colocate_with
+from tensorlet.api.v1.graphs import constant as constant
 from tensorlet.api.v1.graphs import is_enabled as _control_flow_v2_enabled
+from tensorlet.api.v1.graphs import convert_to_tensor as convert_to_tensor
 from tensorlet.api.v1.graphs import device as device
 from tensorlet.api.v1.graphs import choose_implementation as _disable_control_flow_v2
 from tensorlet.api.v1.graphs import choose_implementation as _disable_resource_variables

@@ -1,6 +1,8 @@
 from . import experimental as experimental
 from . import optimizer as optimizer
 from . import threading as threading
+from tensorlet.api.clusters import connect_to_cluster as _experimental_connect_to_cluster
+from tensorlet.api.clusters import connect_to_host as _experimental_connect_to_host
 from tensorlet.api.devices import LogicalDevice as LogicalDevice
 from tensorlet.api.devices import LogicalDeviceConfiguration as LogicalDeviceConfiguration
 from tensorlet.api.devices import PhysicalDevice as PhysicalDevice
@@ -17,5 +19,7 @@ from tensorlet.transforms.tracing.polymorphic import run_functions_eagerly as _e
 from tensorlet.transforms.tracing.polymorphic import functions_run_eagerly as functions_run_eagerly
 from tensorlet.transforms.tracing.polymorphic import run_functions_eagerly as run_functions_eagerly
 
+experimental_connect_to_cluster = _experimental_connect_to_cluster
+experimental_connect_to_host = _experimental_connect_to_host
 experimental_functions_run_eagerly = _experimental_functions_run_eagerly
 experimental_run_functions_eagerly = _experimental_run_functions_eagerly

@@ -9,6 +9,7 @@ from tensorlet.api.checkpoint_files import load_checkpoint as load_checkpoint
 from tensorlet.api.checkpoint_files import load_variable as load_variable
 from tensorlet.api.checkpoint_files import remove_checkpoint as remove_checkpoint
 from tensorlet.api.checkpoint_files import update_checkpoint_state as update_checkpoint_state
+from tensorlet.api.clusters import Server as Server
 from tensorlet.api.files import write_graph as write_graph
 from tensorlet.api.v1.optimizers import AdadeltaOptimizer as AdadeltaOptimizer
 from tensorlet.api.v1.optimizers import AdagradOptimizer as AdagradOptimizer
@@ -23,6 +24,7 @@ from tensorlet.api.v1.variables import create_global_step as create_global_step
 from tensorlet.api.v1.variables import get_global_step as get_global_step
 from tensorlet.api.v1.variables import get_or_create_global_step as get_or_create_global_step
 from tensorlet.api.v1.variables import global_step as global_step
+from tensorlet.cluster.spec import ClusterSpec as ClusterSpec
 from tensorlet.formats.protos import BytesList as BytesList
 from tensorlet.formats.protos import ClusterDef as ClusterDef
 from tensorlet.formats.protos import Example as Example

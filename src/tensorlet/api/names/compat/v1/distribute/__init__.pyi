@@ -1,3 +1,6 @@
+from . import cluster_resolver as cluster_resolver
+from . import experimental as experimental
+from tensorlet.api.clusters import Server as Server
 from tensorlet.transforms.distribute.contexts import InputContext as InputContext
 from tensorlet.transforms.distribute.mirrored import CrossDeviceOps as CrossDeviceOps
 from tensorlet.transforms.distribute.mirrored import AllReduce as _HierarchicalCopyAllReduce

@@ -1,0 +1,5 @@
+from tensorlet.cluster.strategy import CommunicationImplementation as _CollectiveCommunication
+from tensorlet.cluster.strategy import CommunicationImplementation as CommunicationImplementation
+from tensorlet.cluster.strategy import CommunicationOptions as CommunicationOptions
+
+CollectiveCommunication = _CollectiveCommunication

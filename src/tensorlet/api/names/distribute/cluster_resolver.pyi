@@ -1,0 +1,3 @@
+from tensorlet.cluster.resolvers import ClusterResolver as ClusterResolver
+from tensorlet.cluster.resolvers import SimpleClusterResolver as SimpleClusterResolver
+from tensorlet.cluster.resolvers import TFConfigClusterResolver as TFConfigClusterResolver
