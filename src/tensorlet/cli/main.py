@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import typer
 
-from tensorlet.cli.commands import bench, convert, inspect, libtensorflow, python, run
+from tensorlet.cli.commands import bench, convert, inspect, libtensorflow, python, run, worker
 from tensorlet.cli.terminal import plain
 from tensorlet.core import errors
 
@@ -27,6 +27,7 @@ for command in (
     bench.bench,
     python.python,
     libtensorflow.libtensorflow,
+    worker.worker,
 ):
     app.command()(command)
 

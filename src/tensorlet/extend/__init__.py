@@ -5,10 +5,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tensorlet.cluster.membership import check_alive as check_alive
+    from tensorlet.cluster.membership import join_cluster as join_cluster
+    from tensorlet.cluster.membership import leave_cluster as leave_cluster
+    from tensorlet.cluster.membership import set_server_def as set_server_def
+    from tensorlet.cluster.membership import update_server_def as update_server_def
+    from tensorlet.cluster.settings import configure_cluster as configure_cluster
     from tensorlet.core.binding import Bound as Bound
     from tensorlet.core.definition import OpDef as OpDef
     from tensorlet.core.facts import Fact as Fact
     from tensorlet.core.plugins import load_plugins as load_plugins
+    from tensorlet.extend.coordination import Coordination as Coordination
+    from tensorlet.extend.coordination import start_coordination as start_coordination
     from tensorlet.extend.custom_ops import define_op as define_op
     from tensorlet.extend.devices import DebugInfo as DebugInfo
     from tensorlet.extend.devices import copy_to_device as copy_to_device

@@ -135,3 +135,26 @@ class ModelRights:
             any(_is_within(real, grant.write) for grant in (self._own, *_grants)) or _is_being_saved(path)
         ):
             raise _refusal("write", path)
+
+
+class CallerRights:
+    """The rights of a worker's remote callers: these folders, whatever the process grants its own models."""
+
+    #: Unlike a model's, a caller's nodes run on the devices that they name.
+    places_nodes = True
+
+    def __init__(self, read: Iterable[PathLike], write: Iterable[PathLike]) -> None:
+        self._grant = FileGrant(_canonical_all(read), _canonical_all(write))
+
+    def check_read(self, path: str) -> None:
+        self._check("read", path)
+
+    def check_write(self, path: str) -> None:
+        self._check("write", path)
+
+    def _check(self, action: str, path: str) -> None:
+        if not _is_within(_canonical(path), getattr(self._grant, action)):
+            raise errors.PermissionDeniedError(
+                f"A remote caller may not {action} {path!r}. Start the worker with --allow-{action} FOLDER, "
+                f"or with TENSORLET_CLUSTER_ALLOW_{action.upper()} set."
+            )

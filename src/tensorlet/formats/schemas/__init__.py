@@ -30,9 +30,13 @@ GROUPS = (
     "example",
     "collections",
     "config",
+    "summary",
     "status",
     "well_known",
+    "kernels",
 )
+#: The messages of the gRPC services, for which TensorFlow has no Python classes.
+WIRE_GROUPS = ("remote", "coordination")
 POOL = descriptor_pool.DescriptorPool()
 
 _Field = descriptor_pb2.FieldDescriptorProto
@@ -107,7 +111,7 @@ def build(group: str) -> Any:
 
 def find(name: str) -> Any:
     """The descriptor of a top-level message or enum, or None."""
-    for group in GROUPS:
+    for group in GROUPS + WIRE_GROUPS:
         declared = _declarations(group)
         if "enum " + name in declared:
             return build(group).enum_types_by_name[name]

@@ -75,7 +75,9 @@ class _SplitFunction:
 
         def start(number: int) -> Any:
             step = unstarted.pop(number)
-            job = partial(_run_step, step, [values[slot] for slot in step.inputs], scope)
+            job = partial(
+                _run_step, step, [values[slot] for slot in step.inputs], scope, len(self.steps) == 1
+            )
             for slot in step.inputs:
                 reads[slot] -= 1
                 if not reads[slot]:
@@ -126,14 +128,18 @@ class _SplitFunction:
                 step.device.context.collectives.abandon(meeting, step.device.spec, error)
 
 
-def _run_step(step: Step, inputs: list[Any], scope: Scope) -> list[Any]:
+def _run_step(step: Step, inputs: list[Any], scope: Scope, is_alone: bool) -> list[Any]:
     device: Any = step.device
     if step.is_driven:
         return run_across_devices(device, step.bound, inputs, scope)
     if device.is_host:
         inputs = [t.member_for(device) if isinstance(t, PackedTensor) else to_host(t) for t in inputs]
         return device.execute(step.bound, inputs, scope)
-    return run_on(device, step.bound, with_literals_on(device, inputs))
+    outputs = run_on(device, step.bound, with_literals_on(device, inputs))
+    if device.is_remote and not is_alone:
+        # If this part fails, the later ones must not run.
+        device.synchronize()
+    return outputs
 
 
 def call_function(function: Function, device: Device, inputs: Sequence[Any], scope: Scope) -> list[Any]:

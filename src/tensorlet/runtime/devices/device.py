@@ -31,6 +31,8 @@ class Device:
     is_custom = False
     #: Whether `execute` takes calls, conditionals and loops. Otherwise it gets their ops one at a time.
     runs_functions = False
+    #: Whether it is in another process, where an op may fail after `execute` has returned.
+    is_remote = False
     #: False for a custom device that wants Python's numbers passed through its `constant` first.
     takes_host_inputs = True
 

@@ -67,7 +67,7 @@ def pinned_device(node: Node, names: Sequence[str], default: Device) -> Device:
         return default
     task = DeviceSpec(default.spec.job, default.spec.replica, default.spec.task)
     spec = task.make_merged_spec(spec) if spec.job is None else spec
-    if node.rights is None:
+    if getattr(node.rights, "places_nodes", node.rights is None):
         return context.device(spec, context.soft_placement)
     found = context.find_device(spec)
     return found if found is not None and found.is_host and default.is_host else default

@@ -1,0 +1,1 @@
+"""Work across processes, over gRPC with TensorFlow's protocol."""

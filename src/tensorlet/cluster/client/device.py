@@ -1,0 +1,229 @@
+"""A device of another task. Its tensors stay there, and are handles here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from tensorlet.cluster.client.operations import Describer, ids
+from tensorlet.cluster.client.stream import Reply, Stream
+from tensorlet.cluster.wire import encoding
+from tensorlet.cluster.wire.encoding import SMALL_BYTES
+from tensorlet.cluster.wire.peers import Peer
+from tensorlet.core import dtypes, errors, facts, registry, shapes
+from tensorlet.core.binding import Bound
+from tensorlet.core.dtypes import DType
+from tensorlet.core.facts import Fact
+from tensorlet.core.tensor import EagerTensor
+from tensorlet.formats import protos, tensors
+from tensorlet.runtime.devices.device import Device, DeviceTensor, home_of, is_literal, to_host
+
+_FINISHED = Reply([])
+_FINISHED.finish()
+_MOST_INFERENCES = 64
+
+
+class Handle:
+    """An output of an op on a worker, which is freed there when this is dropped."""
+
+    __slots__ = ("_name", "_releases", "index", "reference", "reply", "value")
+
+    def __init__(self, op_id: int, index: int, place: bytes, reply: Reply, releases: Any) -> None:
+        self._name = encoding.integer(1, op_id) + encoding.integer(2, index)
+        #: As an input of an `Operation`.
+        self.reference = encoding.field(10, encoding.field(1, self._name + place))
+        self.index, self.reply, self._releases = index, reply, releases
+        #: Kept if it is small.
+        self.value: EagerTensor | None = None
+
+    def __del__(self, field: Any = encoding.field) -> None:
+        if self._releases is not None and self.reply.error is None:
+            self._releases.append(field(3, field(1, self._name)))
+
+
+def _fact_at_hand(tensor: Any) -> Fact:
+    """What is known without waiting. With every value known, inference would do the op's work."""
+    if isinstance(tensor, EagerTensor):
+        return (
+            tensor._fact
+            if tensor.dtype.is_integer and is_literal(tensor)
+            else Fact(tensor.dtype, tensor._shape)
+        )
+    known = tensor._known_shape
+    return Fact(tensor.dtype, None if callable(known) else known, handle=tensor.held)
+
+
+def _expected(bound: Bound, inputs: Sequence[Any]) -> Sequence[Fact]:
+    """The outputs' facts, so that asking for a shape seldom waits for the worker."""
+    if bound.functions:
+        # A function's declared shapes are only claims.
+        declared = facts.infer(bound, [Fact(dtype) for dtype in bound.input_dtypes])
+        return [Fact(fact.dtype, handle=fact.handle) for fact in declared]
+    known = list(map(_fact_at_hand, inputs))
+    key = tuple([(f.shape, f.handle, f.value is not None and f.value.tobytes()) for f in known])
+    cache = bound.cache.setdefault(_expected, {})
+    if (found := cache.get(key)) is None:
+        try:
+            found = facts.infer(bound, known)
+        except (ValueError, IndexError) as error:
+            sizes = ", ".join(str(shapes.TensorShape.of(fact.shape)) for fact in known)
+            raise errors.InvalidArgumentError(
+                f"{error} [Op:{bound.op.name}, input shapes: {sizes}]"
+            ) from None
+        if len(cache) >= _MOST_INFERENCES:
+            cache.clear()
+        cache[key] = found
+    return found
+
+
+class RemoteDevice(Device):
+    runs_functions = is_remote = True
+
+    def __init__(self, attributes: Any, peer: Peer, context_id: int, abilities: Any = None) -> None:
+        """`abilities` is the worker's `CreateContextResponse`."""
+        super().__init__(attributes.name)
+        abilities = abilities or protos.CreateContextResponse()
+        self.incarnation, self.peer, self._context_id = attributes.incarnation, peer, context_id
+        self._limit = min(peer.settings.max_message_bytes, abilities.max_message_bytes or 2**31)
+        self._stream = Stream(peer, context_id, abilities.takes_batches, self._limit)
+        self._describer = Describer(self._stream, self.name)
+        self._place = encoding.field(3, self.name.encode()) + encoding.field(4, self.name.encode())
+        self._is_closed = False
+
+    def attracts(self, bound: Bound) -> bool:
+        """As in TensorFlow, an op that nothing placed runs on the client. But a tensor list cannot go there."""
+        return dtypes.variant in bound.input_dtypes
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise errors.InvalidArgumentError(
+                f"A tensor is on an invalid device: {self.name} was removed or replaced."
+            )
+
+    def _handle(self, op_id: int, index: int, dtype: DType, reply: Reply, is_owned: bool = True) -> Handle:
+        place = self._place + encoding.integer(5, dtype.as_datatype_enum)
+        return Handle(op_id, index, place, reply, self._stream.releases if is_owned else None)
+
+    def borrow(self, op_id: int, index: int, dtype: DType, held: Any) -> DeviceTensor:
+        """A tensor for a handle that another client owns."""
+        handle = self._handle(op_id, index, dtype, _FINISHED, is_owned=False)
+        return DeviceTensor(self, handle, dtype, () if dtype is dtypes.resource else None, held)
+
+    def _item(self, op_id: int, bound: Bound, inputs: Sequence[Any]) -> encoding.Pieces:
+        pieces = [encoding.integer(1, op_id), self._describer.describe(bound)]
+        for tensor in inputs:
+            if isinstance(tensor, EagerTensor):
+                pieces += encoding.nested(10, encoding.nested(2, encoding.tensor_pieces(tensor)))
+            else:
+                pieces.append(tensor.payload.reference)
+        return encoding.nested(3, encoding.nested(2, pieces))
+
+    def execute(self, bound: Bound, inputs: Sequence[Any]) -> list[Any]:
+        self._check_open()
+        expected, op_id = _expected(bound, inputs), next(ids)
+        reply = Reply(self._item(op_id, bound, inputs))
+        encoding.check_size(reply.size, self._limit, f"The op {bound.op.name}")
+        handles = [
+            self._handle(op_id, index, dtype, reply) for index, dtype in enumerate(bound.output_dtypes)
+        ]
+        reply.handles = [t.payload for t in inputs if not isinstance(t, EagerTensor)] + handles
+        # A function is removed from the worker when it is dropped, which must not overtake this call.
+        reply.bound = bound
+        self._stream.submit(reply)
+        outputs = []
+        for handle, dtype, fact in zip(handles, bound.output_dtypes, expected):
+            shape = fact.shape if shapes.is_known(fact.shape) else partial(self._shape_of, handle)
+            outputs.append(DeviceTensor(self, handle, dtype, shape, fact.handle))
+        return outputs
+
+    def _shape_of(self, handle: Handle) -> shapes.Shape:
+        return tensors.shape_from_proto(self._stream.result(handle.reply).shape[handle.index])
+
+    def _run_now(self, op_id: int, bound: Bound, tensor: DeviceTensor) -> Any:
+        """Runs an op on a finished tensor, ahead of the queue, where a collective may be waiting."""
+        request = self._stream.request_for(self._item(op_id, bound, [tensor]))
+        return self.peer.call("Enqueue", serialized=request).queue_response[0]
+
+    def _check_movable(self, tensor: Any) -> None:
+        if not tensor.dtype.is_numpy_compatible:
+            raise errors.UnimplementedError(f"A {tensor.dtype.name} tensor cannot be copied to another task.")
+        size = (shapes.count(tensor._shape) or 0) * tensor.dtype.size
+        encoding.check_size(size, self._limit, f"A {tensor.dtype.name} tensor of shape {tensor.shape}")
+
+    def copy_in(self, tensor: EagerTensor) -> DeviceTensor:
+        self._check_open()
+        self._check_movable(tensor)
+        op_id = next(ids)
+        pieces = [encoding.integer(1, op_id), *encoding.nested(2, encoding.tensor_pieces(tensor))]
+        reply = Reply(
+            encoding.nested(3, encoding.nested(3, [*pieces, encoding.field(3, self.name.encode())]))
+        )
+        encoding.check_size(reply.size, self._limit, f"A {tensor.dtype.name} tensor of shape {tensor.shape}")
+        reply.handles = [handle := self._handle(op_id, 0, tensor.dtype, reply)]
+        self._stream.submit(reply)
+        handle.value = tensor if reply.size <= SMALL_BYTES else None
+        return DeviceTensor(self, handle, tensor.dtype, tensor._shape)
+
+    def _value_at_hand(self, tensor: DeviceTensor) -> EagerTensor | None:
+        """Waits for a tensor. A tensorlet worker sends small values with its reply."""
+        self._check_open()
+        handle = tensor.payload
+        response = self._stream.result(handle.reply)
+        if handle.value is None and response is not None and response.tensor:
+            handle.value = encoding.read_tensor(response.tensor[handle.index])
+        return handle.value
+
+    def copy_out(self, tensor: DeviceTensor) -> EagerTensor:
+        if (value := self._value_at_hand(tensor)) is not None:
+            return value
+        self._check_movable(tensor)
+        # The id -1 asks for the outputs themselves.
+        response = self._run_now(-1, registry.lookup("Identity").bind({"T": tensor.dtype}), tensor)
+        return encoding.read_tensor(response.tensor[0])
+
+    def receive(self, tensor: Any) -> Any:
+        tensor = self._bring(tensor)
+        return self.copy_in(tensor) if isinstance(tensor, EagerTensor) else tensor
+
+    def take_inputs(self, bound: Bound, inputs: Sequence[Any]) -> Sequence[Any]:
+        taken, room = [], self._limit // 2
+        for tensor in map(self._bring, inputs):
+            # Values travel inside the op, unless together they would be too large for it.
+            room -= tensor._array.nbytes if isinstance(tensor, EagerTensor) else 0
+            taken.append(self.receive(tensor) if room < 0 else tensor)
+        return taken
+
+    def _bring(self, tensor: Any) -> Any:
+        """A tensor of this device, or a host tensor."""
+        source = home_of(tensor)
+        if source is self or isinstance(tensor, EagerTensor):
+            return tensor
+        if not isinstance(source, RemoteDevice) or source._context_id != self._context_id:
+            return to_host(tensor)
+        if (value := source._value_at_hand(tensor)) is not None:
+            return value
+        if source.peer is self.peer:
+            return self.execute(registry.lookup("Identity").bind({"T": tensor.dtype}), [tensor])[0]
+        return self._pull(source, tensor)
+
+    def _pull(self, source: RemoteDevice, tensor: DeviceTensor) -> DeviceTensor:
+        """Copies from worker to worker."""
+        source._check_movable(tensor)
+        self._check_movable(tensor)
+        route = {
+            "tensor_name": f"copy_{next(ids)}",
+            "send_device": source.name,
+            "send_device_incarnation": encoding.signed(source.incarnation),
+            "recv_device": self.name,
+        }
+        source._run_now(next(ids), Bound(registry.lookup("_Send"), {"T": tensor.dtype, **route}), tensor)
+        [copy] = self.execute(Bound(registry.lookup("_Recv"), {"tensor_type": tensor.dtype, **route}), [])
+        return DeviceTensor(self, copy.payload, tensor.dtype, tensor._shape)
+
+    def synchronize(self) -> None:
+        self._stream.synchronize()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._stream.close(errors.UnavailableError(f"{self.name} was removed or replaced."))

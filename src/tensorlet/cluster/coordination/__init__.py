@@ -1,0 +1,1 @@
+"""The coordination service: task states, barriers and a key-value store."""

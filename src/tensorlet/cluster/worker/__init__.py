@@ -1,0 +1,1 @@
+"""Runs what remote clients ask for."""

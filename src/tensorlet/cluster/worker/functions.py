@@ -1,0 +1,80 @@
+"""The functions that one client has registered. They are only parsed when they are first called."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tensorlet.core import errors
+from tensorlet.core.sites import Rights
+from tensorlet.formats import protos
+from tensorlet.graph import attributes
+from tensorlet.graph.function import Function
+from tensorlet.graph.library import Library
+
+
+def names_in(node_def: Any) -> Iterator[str]:
+    """The names of the functions that a node may call."""
+    yield node_def.op
+    for value in node_def.attr.values():
+        yield from (named.name for named in attributes.named_functions(value))
+
+
+class Functions:
+    def __init__(self, rights: Rights) -> None:
+        self._rights = rights
+        self._registered: dict[str, Any] = {}
+        self._counts: Counter[str] = Counter()
+        self._loaded: dict[str, Function] = {}
+        self._lock = threading.Lock()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._registered
+
+    def register(self, request: Any) -> None:
+        name = request.function_def.signature.name
+        if not name:
+            raise errors.InvalidArgumentError("A function to register needs a name.")
+        with self._lock:
+            known = self._registered.get(name)
+            if known is not None and known.function_def != request.function_def:
+                raise errors.InvalidArgumentError(
+                    f"A different function named '{name}' is already registered."
+                )
+            self._registered[name] = known or attributes.copied(request)
+            self._counts[name] += 1
+
+    def remove(self, name: str) -> None:
+        with self._lock:
+            if name not in self._registered:
+                raise errors.InvalidArgumentError(
+                    f"Tried to remove the function '{name}', which is not registered."
+                )
+            self._counts[name] -= 1
+            if not self._counts[name]:
+                del self._registered[name], self._counts[name]
+                self._loaded.pop(name, None)
+
+    def _load(self, name: str) -> Function:
+        # A component brings its own versions of the functions that it calls.
+        own = {each.signature.name: each for each in self._registered[name].library.function}
+        found = {name: self._registered[name].function_def}
+        waiting = list(found.values())
+        while waiting:
+            for callee in {callee for node_def in waiting.pop().node_def for callee in names_in(node_def)}:
+                if callee not in found and (callee in own or callee in self._registered):
+                    found[callee] = own.get(callee) or self._registered[callee].function_def
+                    waiting.append(found[callee])
+        library = protos.FunctionDefLibrary(function=[found[key] for key in sorted(found)])
+        return Library(library, self._rights)[name]
+
+    def library_for(self, node_def: Any) -> Library:
+        """The registered functions that a node names."""
+        with self._lock:
+            names = [name for name in names_in(node_def) if name in self._registered]
+            self._loaded.update({name: self._load(name) for name in names if name not in self._loaded})
+            return Library(
+                protos.FunctionDefLibrary(), self._rights, outer={n: self._loaded[n] for n in names}
+            )
