@@ -44,7 +44,8 @@ def shared_array(
 
 def is_shared(array: Any) -> bool:
     while (array := getattr(array, "base", None)) is not None:
-        if type(array) is SharedMemory:
+        # libtensorflow's arrays have a capsule as their base.
+        if type(array) is SharedMemory or type(array).__name__ == "PyCapsule":
             return True
     return False
 

@@ -1,0 +1,1 @@
+"""Generates and compiles the library and its headers."""

@@ -1,0 +1,248 @@
+"""Eager ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+from tensorlet.capi import values
+from tensorlet.capi.boundary import dtype_of
+from tensorlet.capi.functions.contexts import TFE_Context
+from tensorlet.capi.functions.handles import TFE_TensorHandle
+from tensorlet.capi.kinds import (
+    Address,
+    Array,
+    Borrowed,
+    ByteCount,
+    Bytes,
+    Const,
+    Consumed,
+    Count,
+    DataType,
+    InOut,
+    Int64,
+    Out,
+    Spelled,
+    Status,
+    Tensor,
+    opaque,
+)  # fmt: skip
+from tensorlet.capi.values import Lengths, StringAddresses
+from tensorlet.core import errors, registry
+from tensorlet.core.binding import Bound
+from tensorlet.core.dispatch import state
+from tensorlet.extend.operations import Operation
+from tensorlet.runtime.devices.cancellation import CancellationManager
+
+HEADER = "eager/c_api.h"
+
+
+class TFE_Op(Operation):
+    context: Any
+
+    def __init__(self, context: Any, op_type: str | None = None) -> None:
+        self.cancellation: CancellationManager | None = None
+        #: The flat inputs as C gave them.
+        self.handles: list[TFE_TensorHandle] = []
+        #: The first failure of a setter that has no status. Execution reports it.
+        self._problem: str | None = None
+        self._room = 0
+        super().__init__(context, op_type)
+
+    def reset(self, op_type: str, device: Any = None) -> Operation:
+        super().reset(op_type, device)
+        self.cancellation, self.handles, self._problem = None, [], None
+        return self
+
+    def set_device(self, device: Any) -> Operation:
+        # Python also takes names such as "CPU:0", which C does not.
+        if isinstance(device, str) and device and not device.startswith("/"):
+            raise errors.InvalidArgumentError(f"Malformed device specification '{device}'.")
+        return super().set_device(device)
+
+    def set(self, name: str, kind: str, value: Any, convert: Callable[[Any], Any] | None = None) -> None:
+        """`kind` is in brackets for a list, whose items are converted."""
+        definition = registry.find(self.op_type or "")
+        declared = definition and definition.signature.attrs.get(name)
+        wanted = declared and (f"[{declared.kind}]" if declared.is_list else declared.kind)
+        try:
+            if (
+                wanted
+                and kind != wanted
+                and name not in self.attrs
+                and not (wanted[0] == kind[0] == "[" and not value)
+            ):
+                raise errors.InvalidArgumentError(
+                    f"The attribute '{name}' of {self.op_type} is {wanted}, not {kind}."
+                )
+            if convert is not None:
+                value = tuple(map(convert, value)) if kind[0] == "[" else convert(value)
+        except errors.OpError as error:
+            self._problem = self._problem or error.message
+        else:
+            self.set_attr(name, value)
+
+    def _bound(self, given: Sequence[Any]) -> Bound:
+        if self._problem:
+            raise errors.InvalidArgumentError(self._problem)
+        bound = super()._bound(given)
+        if (count := len(bound.output_dtypes)) > self._room:
+            raise errors.InvalidArgumentError(
+                f"{self.op_type} has {count} outputs, but there is room for {self._room}."
+            )
+        return bound
+
+    def run(self, room: int) -> list[TFE_TensorHandle]:
+        before, self._room, self.handles = state.executor, room, []
+        state.executor = self.context.thread.executor.queue if isinstance(self.context, TFE_Context) else None
+        try:
+            return list(map(TFE_TensorHandle, self.execute(self.cancellation)))
+        finally:
+            state.executor = before
+
+
+def _function_of(op: TFE_Op) -> Any:
+    return op.op_type
+
+
+def TFE_NewOp(context: TFE_Context, name: str, status: Status) -> TFE_Op:
+    """`name` is that of an op, or of a function of the context."""
+    return TFE_Op(context, name)
+
+
+def TFE_DeleteOp(op: Consumed[TFE_Op]) -> None:
+    pass
+
+
+def TFE_OpReset(op: TFE_Op, name: str, device: str | None, status: Status) -> None:
+    """Makes the op another, with no inputs and no attributes."""
+    op.reset(name, device)
+
+
+def TFE_OpGetName(op: Const[TFE_Op], status: Status) -> str:
+    return op.op_type or ""
+
+
+def TFE_OpGetContext(op: Const[TFE_Op], status: Status) -> Borrowed[TFE_Context]:
+    return op.context
+
+
+def TFE_OpSetDevice(op: TFE_Op, device: str | None, status: Status) -> None:
+    op.set_device(device)
+
+
+def TFE_OpGetDevice(op: Const[TFE_Op], status: Status) -> str:
+    return values.kept(op.device.to_string() if op.device else "")
+
+
+def TFE_OpAddInput(op: TFE_Op, input: TFE_TensorHandle, status: Status) -> None:
+    op.add_input(input.tensor)
+    op.handles.append(input)
+
+
+def TFE_OpAddInputList(op: TFE_Op, inputs: Array[TFE_TensorHandle], count: Count, status: Status) -> None:
+    op.add_input_list([handle.tensor for handle in inputs])
+    op.handles += inputs
+
+
+def TFE_OpGetFlatInputCount(op: Const[TFE_Op], status: Status) -> int:
+    return len(op.handles)
+
+
+def TFE_OpGetFlatInput(op: Const[TFE_Op], index: int, status: Status) -> Borrowed[TFE_TensorHandle]:
+    """The handle belongs to the op."""
+    return values.item_at(op.handles, index, "input")
+
+
+def TFE_Execute(op: TFE_Op, outputs: Out[TFE_TensorHandle], count: InOut[int], status: Status) -> None:
+    """`count` is the room for outputs on the way in, and their number on the way out. The inputs are used up."""
+    outputs += op.run(count[0])
+    count[0] = len(outputs)
+
+
+def TFE_OpSetAttrString(op: TFE_Op, name: str, value: Bytes, length: ByteCount) -> None:
+    """The first value that an attribute is given counts. A wrong one is reported by TFE_Execute."""
+    op.set(name, "str", value)
+
+
+def TFE_OpSetAttrInt(op: TFE_Op, name: str, value: Int64) -> None:
+    op.set(name, "int", value)
+
+
+def TFE_OpSetAttrFloat(op: TFE_Op, name: str, value: float) -> None:
+    op.set(name, "float", value)
+
+
+def TFE_OpSetAttrBool(op: TFE_Op, name: str, value: bool) -> None:
+    op.set(name, "bool", value)
+
+
+def TFE_OpSetAttrType(op: TFE_Op, name: str, value: DataType) -> None:
+    op.set(name, "type", value, dtype_of)
+
+
+def TFE_OpSetAttrShape(
+    op: TFE_Op, name: str, dims: Const[Array[Int64]] | None, rank: Count, status: Status
+) -> None:
+    op.set(name, "shape", values.shape_of(dims, rank))
+
+
+def TFE_OpSetAttrTensor(op: TFE_Op, name: str, value: Tensor, status: Status) -> None:
+    op.set(name, "tensor", values.tensor_of(value, copy=True))
+
+
+def TFE_OpSetAttrFunction(op: TFE_Op, name: str, value: Const[TFE_Op]) -> None:
+    op.set(name, "func", value, _function_of)
+
+
+def TFE_OpSetAttrFunctionName(
+    op: TFE_Op, name: str, value: Annotated[Bytes, Spelled("const char*")], length: ByteCount
+) -> None:
+    op.set(name, "func", value, values.text_of)
+
+
+def TFE_OpSetAttrStringList(
+    op: TFE_Op, name: str, items: StringAddresses, lengths: Lengths, count: Count
+) -> None:
+    op.set(name, "[str]", list(zip(items, lengths)), lambda pair: values.bytes_at(*pair))
+
+
+def TFE_OpSetAttrIntList(op: TFE_Op, name: str, items: Const[Array[Int64]], count: Count) -> None:
+    op.set(name, "[int]", items)
+
+
+def TFE_OpSetAttrFloatList(op: TFE_Op, name: str, items: Const[Array[float]], count: Count) -> None:
+    op.set(name, "[float]", items)
+
+
+def TFE_OpSetAttrBoolList(op: TFE_Op, name: str, items: Const[Array[bool]], count: Count) -> None:
+    op.set(name, "[bool]", items)
+
+
+def TFE_OpSetAttrTypeList(op: TFE_Op, name: str, items: Const[Array[DataType]], count: Count) -> None:
+    op.set(name, "[type]", items, dtype_of)
+
+
+def TFE_OpSetAttrShapeList(
+    op: TFE_Op, name: str, dims: Annotated[Array[Address], Spelled("const int64_t**")], ranks: Const[Array[int]],
+    count: Count, status: Status,
+) -> None:  # fmt: skip
+    op.set(name, "[shape]", tuple(map(values.shape_at, dims, ranks)))
+
+
+def TFE_OpSetAttrFunctionList(op: TFE_Op, name: str, items: Array[Const[TFE_Op]], count: Count) -> None:
+    op.set(name, "[func]", items, _function_of)
+
+
+Attributes = Const[Annotated[TFE_Op, opaque("TFE_OpAttrs")]]
+
+
+def TFE_OpGetAttrs(op: Const[TFE_Op]) -> Borrowed[Attributes]:
+    """They belong to the op."""
+    return op
+
+
+def TFE_OpAddAttrs(op: TFE_Op, attributes: Attributes) -> None:
+    """Copies those that the op does not have yet."""
+    for name, value in attributes.attrs.items():
+        op.set_attr(name, value)

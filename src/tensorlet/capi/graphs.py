@@ -1,0 +1,91 @@
+"""The C types of graphs, which several families of functions share."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections import defaultdict
+from typing import Annotated, Any
+
+from tensorlet.capi.kinds import Borrowed, Kind, opaque
+from tensorlet.core import errors
+from tensorlet.formats import protos
+from tensorlet.graph import node_reading
+from tensorlet.graph.ir import Graph, Node, Output
+from tensorlet.graph.library import Library
+
+#: The graph owns its operations.
+Operation = Borrowed[Annotated[Node, opaque("TF_Operation")]]
+#: An operation and the number of one of its outputs, or of one of its inputs.
+Port = Annotated[tuple[Node, int], Kind("TF_Output", "port")]
+InputPort = Annotated[tuple[Node, int], Kind("TF_Input", "port")]
+#: The input number of a control edge.
+CONTROL = -1
+
+
+class RawPort(ctypes.Structure):
+    _fields_ = (("operation", ctypes.c_void_p), ("index", ctypes.c_int))
+
+
+class TF_Graph(Graph):
+    def __init__(self) -> None:
+        super().__init__()
+        #: Held while nodes or functions are added.
+        self.lock = threading.RLock()
+        #: For a node that names a function as its op, that name. It is held as a call.
+        self.stated_types: dict[Node, str] = {}
+        self._readers: tuple[Any, dict[tuple[Node, int], list[tuple[Node, int]]]] = None, {}
+
+    def output(self, port: tuple[Node, int]) -> Output:
+        if port[0].graph is not self:
+            raise errors.InvalidArgumentError(f"The operation '{port[0].name}' belongs to another graph.")
+        return output_at(port)
+
+    def operation(self, node: Node) -> Node:
+        if node.graph is not self:
+            raise errors.InvalidArgumentError(f"The operation '{node.name}' belongs to another graph.")
+        return node
+
+    def readers(self, node: Node, index: int) -> list[tuple[Node, int]]:
+        """The inputs that an output feeds, or those that wait for the node if `index` is CONTROL."""
+        version, found = self._readers
+        if version != (len(self.nodes), len(self.edits)):
+            version, found = (len(self.nodes), len(self.edits)), defaultdict(list)
+            for reader in self.nodes:
+                for position, source in enumerate(reader.inputs):
+                    found[port_of(source)].append((reader, position))
+                for before in reader.control_inputs:
+                    found[before, CONTROL].append((reader, CONTROL))
+            self._readers = version, found
+        return found.get((node, index), [])
+
+    def node_reader(self) -> node_reading.NodeReader:
+        return node_reading.NodeReader(
+            self, Library(protos.FunctionDefLibrary(), None, outer=self.library), None
+        )
+
+    def has_names_under(self, prefix: str) -> bool:
+        return prefix in self.by_name or any(name.startswith(prefix + "/") for name in self.by_name)
+
+    def free_prefix(self, wanted: str) -> str:
+        prefix, count = wanted, 0
+        while self.has_names_under(prefix):
+            prefix = f"{wanted}_{(count := count + 1)}"
+        return prefix
+
+
+def output_at(port: tuple[Node, int]) -> Output:
+    node, index = port
+    if index < 0 or (index >= len(node.outputs) and node.try_bind()):
+        raise errors.OutOfRangeError(
+            f"Node '{node.name}' has {len(node.outputs)} outputs, and no output {index}."
+        )
+    return node_reading.output_of(node, index)
+
+
+def port_of(tensor: Output) -> tuple[Node, int]:
+    return tensor.op, tensor.value_index
+
+
+def raw_ports(tensors: list[Output]) -> Any:
+    return (RawPort * len(tensors))(*((id(tensor.op), tensor.value_index) for tensor in tensors))
