@@ -204,6 +204,14 @@ def test_a_saved_function_may_hold_frames(tmp_path):
     assert_same(got.numpy(), root.f(tensorflow.constant(X)).numpy())
 
 
+def test_a_traced_function_may_import_frames():
+    graph, fetches = build(nested_loops)
+    traced = tensorlet.function(
+        lambda x: tensorlet.import_graph_def(graph.as_graph_def(), {"x": x}, fetches[:1])
+    )
+    assert_same(traced(X)[0].numpy(), real.Session(graph=graph).run(fetches[0], {"x:0": X}))
+
+
 def test_a_long_chain_runs():
     graph_def = ours.GraphDef()
     kind = {"T": ours.AttrValue(type=ours.int32.as_datatype_enum)}

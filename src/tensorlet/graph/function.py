@@ -18,6 +18,7 @@ from tensorlet.graph.ir import Graph, Node, Output
 from tensorlet.graph.ordering import needed_in_order
 
 _serial = itertools.count(1)
+_OLD_STYLE_OPS = frozenset(["Switch", "Merge", "RefSwitch", "Enter", "TemporaryVariable", "VariableV2"])
 
 
 class Body(NamedTuple):
@@ -27,6 +28,15 @@ class Body(NamedTuple):
     outputs: list[Output]
     #: Nodes that run for their effect.
     control_outputs: list[Node]
+
+
+def without_old_style_ops(body: Body) -> Body:
+    """A function that holds an imported TensorFlow 1 graph may have frames and references."""
+    if not any(node.type in _OLD_STYLE_OPS for node in body.graph.nodes):
+        return body
+    from tensorlet.graph.passes.pipeline import modernized
+
+    return modernized(body)
 
 
 class FunctionName(NamedTuple):
@@ -221,7 +231,8 @@ class FunctionGraph(Graph):
         with self.as_default():
             own = [self.adopt(convert_to_tensor(output)) for output in outputs]
         inputs = self.inputs + [placeholder for _, placeholder in self.captures]
-        return Function(f"{self.name}_{next(_serial)}", Body(self, inputs, own, list(self._last_write)))
+        body = without_old_style_ops(Body(self, inputs, own, list(self._last_write)))
+        return Function(f"{self.name}_{next(_serial)}", body)
 
     @property
     def captured(self) -> list[Tensor]:

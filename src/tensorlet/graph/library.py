@@ -15,14 +15,12 @@ from tensorlet.core.facts import Fact
 from tensorlet.core.sites import Rights
 from tensorlet.formats import protos, tensors
 from tensorlet.graph import attributes, node_reading
-from tensorlet.graph.function import Body, Function, FunctionGraph
+from tensorlet.graph.function import Body, Function, FunctionGraph, without_old_style_ops
 from tensorlet.graph.ir import Node, Output
 
 #: A function's edges name an op's outputs instead of numbering them. Where the op is unknown, the names
 #: are numbered as they come, and kept in this attribute for export.
 OUTPUT_LABELS = "_output_labels"
-#: A function that was wrapped around a TensorFlow 1 graph may hold these.
-_OLD_STYLE_OPS = frozenset(["Switch", "Merge", "RefSwitch", "Enter", "TemporaryVariable", "VariableV2"])
 
 
 class Library(dict[str, Function]):
@@ -229,12 +227,7 @@ class _BodyReader:
         outputs = self._outputs()
         node_reading.settle_dtypes(nodes)
         graph.nodes[:] = [tensor.op for tensor in graph.inputs] + node_reading.in_dependency_order(nodes)
-        body = Body(graph, graph.inputs, outputs, self._control_outputs(outputs))
-        if any(node.type in _OLD_STYLE_OPS for node in nodes):
-            from tensorlet.graph.passes.pipeline import modernized
-
-            return modernized(body)
-        return body
+        return without_old_style_ops(Body(graph, graph.inputs, outputs, self._control_outputs(outputs)))
 
     def _keep_argument_attrs(self) -> None:
         proto = self._function.proto
