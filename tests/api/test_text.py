@@ -541,14 +541,12 @@ test_cases = table(STRINGS + SPARSE + RAGGED + PARSING + TRACED)
     [
         lambda tf, x: tf.convert_to_tensor(x),
         lambda tf, x: tf.constant([x, x]),
-        lambda tf, x: tf.reduce_sum(x),
+        lambda tf, x: tf.reduce_logsumexp(x),
         lambda tf, x: tf.matmul(x, x),
         lambda tf, x: tf.reshape(x, [-1]),
-        lambda tf, x: tf.concat([x, x], 0),
-        lambda tf, x: tf.concat(x, 0),
-        lambda tf, x: tf.stack(x),
-        lambda tf, x: tf.gather(x, [0]),
-        lambda tf, x: tf.nn.softmax(x),
+        lambda tf, x: tf.sort(x),
+        lambda tf, x: tf.parallel_stack([x, x]),
+        lambda tf, x: tf.transpose(x),
         lambda tf, x: tf.Variable(x),
     ],
 )

@@ -17,6 +17,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from tensorlet.api.ragged_dispatch import extended
+
 TABLES = os.path.join(os.path.dirname(__file__), "names")
 
 
@@ -47,11 +49,10 @@ def _make_lazy(module: ModuleType, name: str) -> None:
 
             raise AttributeError(explain(name, attribute))
         source, inner = table[attribute]
-        value = (
-            import_module(f"{name}.{inner}")
-            if source == "."
-            else getattr(__import__(source, fromlist=[inner]), inner)
-        )
+        if source == ".":
+            value = import_module(f"{name}.{inner}")
+        else:
+            value = extended(getattr(__import__(source, fromlist=[inner]), inner), source, inner)
         setattr(module, attribute, value)
         return value
 
@@ -65,15 +66,32 @@ class _Finder:
         self._prefix = package + "."
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name.startswith(self._prefix) and _table_path(name):
+        if not name.startswith(self._prefix):
+            return None
+        if _table_path(name):
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        parent, _, leaf = name.rpartition(".")
+        if parent not in sys.modules or not _table_path(sys.modules[parent].__name__):
+            return None
+        if leaf in dir(sys.modules[parent]):
+            # Another name for a module, such as `compat.v2`.
+            module = getattr(sys.modules[parent], leaf)
+            return ModuleSpec(name, self, loader_state=module) if isinstance(module, ModuleType) else None  # type: ignore[arg-type]
+        from tensorlet.api.absent import reason
+
+        if explanation := reason(leaf):
+            # With its `name` set, `from` would swallow this error and its explanation.
+            raise ModuleNotFoundError(f"No module named '{name}': {explanation}")
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        _make_lazy(module, module.__name__)
+        if module.__spec__ and module.__spec__.loader_state:
+            sys.modules[module.__name__] = module.__spec__.loader_state
+        else:
+            _make_lazy(module, module.__name__)
 
 
 def install(package: str) -> None:

@@ -186,3 +186,28 @@ quantize_and_dequantize_v2 = _round_trip(
     "quantize_and_dequantize_v2",
     "`quantize_and_dequantize`, with no gradient outside the range.",
 )
+
+
+def quantize_v2(
+    input: Any,
+    min_range: Any,
+    max_range: Any,
+    T: Any,
+    mode: str = "MIN_COMBINED",
+    name: str | None = None,
+    round_mode: str = "HALF_AWAY_FROM_ZERO",
+    narrow_range: bool = False,
+    axis: int | None = None,
+    ensure_minimum_range: float = 0.01,
+) -> Any:
+    """See `tf.quantization.quantize`."""
+    return quantize(
+        input, min_range, max_range, T, mode, round_mode, name, narrow_range, axis, ensure_minimum_range
+    )
+
+
+def quantized_concat(
+    concat_dim: Any, values: Any, input_mins: Any, input_maxes: Any, name: str | None = None
+) -> Any:
+    """Joins quantised tensors, in a range that holds those of all."""
+    return raw.QuantizedConcat(concat_dim, values, input_mins, input_maxes, name=name)

@@ -14,7 +14,8 @@ from tensorlet.core.binding import keyword_parameters
 from tensorlet.core.definition import OpDef
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
-from tensorlet.ops.variable_scatter import check_rows, distinct_rounds
+from tensorlet.ops.array.gathering import check_indices
+from tensorlet.ops.variable_scatter import distinct_rounds
 from tensorlet.ops.variables import checked, combine, held_shape
 
 _FLAGS = {"use_nesterov": False, "update_slots": True, "multiply_linear_by_lr": False}
@@ -91,7 +92,7 @@ class _Update:
                 raise errors.InvalidArgumentError(
                     f"indices must be a vector, and grad hold one row of var {list(shape)} for each index"
                 )
-            check_rows(indices, shape[0])
+            check_indices(host, indices, shape[0])
             # A row that is named twice is updated twice.
             for positions in distinct_rounds(indices):
                 rows, inputs[self.gradient] = indices[positions], grad[positions]

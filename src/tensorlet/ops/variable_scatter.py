@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import errors, registry
-from tensorlet.core.arrays import Array
+from tensorlet.core.arrays import Array, host
 from tensorlet.core.definition import OpDef, op
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import VariableState
+from tensorlet.ops.array.gathering import check_indices, flat_rows
+from tensorlet.ops.array.scattering import check_updates
 from tensorlet.ops.variables import checked
 
 _COMBINERS = {
@@ -23,13 +25,6 @@ _COMBINERS = {
     "Min": np.minimum,
     "Max": np.maximum,
 }
-
-
-def check_rows(indices: Array, rows: int) -> None:
-    if indices.size and not 0 <= indices.min() <= indices.max() < rows:
-        flat = indices.reshape(-1)
-        first = np.flatnonzero((flat < 0) | (flat >= rows))[0]
-        raise errors.InvalidArgumentError(f"indices[{first}] = {flat[first]} is not in [0, {rows})")
 
 
 def distinct_rounds(indices: Array) -> list[Any]:
@@ -73,7 +68,7 @@ def _define_scatter(suffix: str, combiner: Any) -> None:
                     "Must have updates.shape = indices.shape + params.shape[1:] or updates.shape = [], "
                     f"but params.shape is {list(shape)}"
                 )
-            check_rows(indices, shape[0])
+            check_indices(host, indices, shape[0])
             if combiner is np.divide and dtype.is_integer and not updates.all():
                 raise errors.InvalidArgumentError("updates must not contain 0")
             updates = updates.reshape(indices.size, *shape[1:]) if updates.ndim else updates
@@ -91,30 +86,17 @@ def _define_scatter_nd(suffix: str, combiner: Any) -> None:
     def kernel(
         variable: VariableState, indices: Array, updates: Array, *, T: DType, bad_indices_policy: str
     ) -> None:
-        if bad_indices_policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
-            raise errors.InvalidArgumentError(f"Invalid bad_indices_policy: {bad_indices_policy}")
         if indices.ndim == 1:
             indices = indices[:, None]
         with checked(variable, T).lock:
             shape = variable.read().shape
-            depth = indices.shape[-1] if indices.ndim else len(shape) + 1
-            if not shape or depth > len(shape) or updates.shape != indices.shape[:-1] + shape[depth:]:
-                raise errors.InvalidArgumentError(
-                    "Must have updates.shape = indices.shape[:-1] + params.shape[indices.shape[-1]:], "
-                    f"but params.shape is {list(shape)}"
-                )
-            places = indices.reshape(math.prod(indices.shape[:-1]), depth)
-            updates = updates.reshape(len(places), *shape[depth:])
-            inside = ((places >= 0) & (places < shape[:depth])).all(1)
-            if not inside.all():
-                if bad_indices_policy != "IGNORE":
-                    first = inside.argmin()
-                    raise errors.InvalidArgumentError(
-                        f"indices[{first}] = {places[first].tolist()} does not index into shape {list(shape)}"
-                    )
-                places, updates = places[inside], updates[inside]
-            strides = np.array([math.prod(shape[axis + 1 : depth]) for axis in range(depth)], np.int64)
-            variable.update(_scatter_rows, depth, combiner, places @ strides, updates)
+            check_updates(shape, indices.shape, updates.shape)
+            rows, count = flat_rows(host, indices, shape, bad_indices_policy)
+            rows, depth = rows.reshape(-1), indices.shape[-1]
+            updates = updates.reshape(len(rows), *shape[depth:])
+            if bad_indices_policy == "IGNORE":
+                rows, updates = rows[rows < count], updates[rows < count]
+            variable.update(_scatter_rows, depth, combiner, rows, updates)
 
     OpDef(
         f"ResourceScatterNd{suffix}(ref: resource, indices: Tindices, updates: T; Tindices: indices, "

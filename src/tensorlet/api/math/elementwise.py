@@ -86,7 +86,7 @@ def add(x: Any, y: Any, name: str | None = None) -> Any:
     """`x + y`, with broadcasting. Strings are joined."""
     if not isinstance(x, Tensor):
         x, y = convert_matching([x, y])
-    return (raw.Add if x.dtype is dtypes.string else raw.AddV2)(x, y, name=name or "Add")
+    return (raw.Add if x.dtype is dtypes.string else raw.AddV2).of_two(x, y, name or "Add")
 
 
 def abs(x: Any, name: str | None = None) -> Any:

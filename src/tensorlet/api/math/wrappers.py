@@ -30,7 +30,7 @@ def unary(public_name: str, op_name: str, summary: str) -> Unary:
 
 def binary(public_name: str, op_name: str, summary: str) -> Binary:
     def function(x: Any, y: Any, name: str | None = None) -> Any:
-        return getattr(raw, op_name)(x, y, name=name)
+        return getattr(raw, op_name).of_two(x, y, name)
 
     return described(function, public_name, summary)
 

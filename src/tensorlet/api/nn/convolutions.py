@@ -246,3 +246,30 @@ def separable_conv2d(
     """`depthwise_conv2d`, then a 1 by 1 convolution that mixes the channels."""
     depthwise = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
     return conv2d(depthwise, pointwise_filter, 1, "VALID", data_format, name=name or "separable_conv2d")
+
+
+def conv(
+    input: Any,
+    filter: Any,
+    strides: Any,
+    padding: str,
+    explicit_paddings: Any = (),
+    data_format: str = "CHANNELS_LAST",
+    dilations: Any = (),
+    batch_dims: int = 1,
+    groups: int = 1,
+    name: str | None = None,
+) -> Any:
+    """A convolution over two or three axes, after any number of batch axes."""
+    return raw.Conv(
+        input,
+        filter,
+        strides=strides,
+        padding=padding,
+        explicit_paddings=explicit_paddings,
+        data_format=data_format,
+        dilations=dilations,
+        batch_dims=batch_dims,
+        groups=groups,
+        name=name,
+    )

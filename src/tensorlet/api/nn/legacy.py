@@ -445,3 +445,33 @@ def batch_norm_with_global_normalization(
         scale_after_normalization,
         name,
     )
+
+
+def depthwise_conv2d_native(
+    input: Any,
+    filter: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NHWC",
+    dilations: Any = (1, 1, 1, 1),
+    name: str | None = None,
+) -> Any:
+    """As `tf.nn.depthwise_conv2d`, with a dilation for each of the four axes."""
+    spatial = dilations[2:] if data_format == "NCHW" else dilations[1:3]
+    return convolutions.depthwise_conv2d(input, filter, strides, padding, data_format, spatial, name)
+
+
+def extract_image_patches(
+    images: Any,
+    ksizes: Any = None,
+    strides: Any = None,
+    rates: Any = None,
+    padding: Any = None,
+    name: str | None = None,
+    sizes: Any = None,
+) -> Any:
+    """See `tf.image.extract_patches`."""
+    sizes = either("sizes", sizes, "ksizes", ksizes)
+    return raw.ExtractImagePatches(
+        images, ksizes=sizes, strides=strides, rates=rates, padding=padding, name=name
+    )

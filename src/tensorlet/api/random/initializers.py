@@ -83,6 +83,11 @@ class Constant(Initializer):
 class UntypedConstant(Constant):
     """`Constant`, whose dtype is by default that of the value."""
 
+    def __init__(self, value: Any = 0, support_partition: bool = False) -> None:
+        if support_partition:
+            raise NotImplementedError("Initializing a variable in partitions is not supported.")
+        super().__init__(value)
+
     def __call__(self, shape: Any, dtype: Any = None) -> Any:
         return constant(self.value, dtype, shape)
 

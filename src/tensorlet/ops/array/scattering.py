@@ -89,7 +89,7 @@ def combine_rows(xp: Namespace, how: str, target: Array, rows: Array, updates: A
     return xp.scatter_combine(how, target, rows, updates)
 
 
-def _check_updates(target: Shape, indices: Shape, updates: Shape) -> None:
+def check_updates(target: Shape, indices: Shape, updates: Shape) -> None:
     if target == () or (indices is not None and len(indices) < 2):
         raise ValueError("A scatter needs a target of at least 1 axis, and indices of at least 2")
     if indices is not None:
@@ -104,7 +104,7 @@ def scatter_nd(
     """A copy of `target` with updates combined into the slices at the coordinates in `indices`."""
     if target.ndim and indices.ndim and not indices.size and not updates.size:
         return target
-    _check_updates(target.shape, indices.shape, updates.shape)
+    check_updates(target.shape, indices.shape, updates.shape)
     rows, count = flat_rows(xp, indices, target.shape, policy)
     table = xp.reshape(target, (count, *target.shape[indices.shape[-1] :]))
     if policy == "IGNORE" and count:
@@ -134,7 +134,7 @@ def _(indices: Fact, updates: Fact, shape: Fact) -> Shape:
 
 def _scattered(target: Fact, indices: Fact, updates: Fact) -> Shape:
     if 0 not in (indices.shape or ()):
-        _check_updates(target.shape, indices.shape, updates.shape)
+        check_updates(target.shape, indices.shape, updates.shape)
     return target.shape
 
 

@@ -1,0 +1,98 @@
+"""Versions, logging and testing, the older names of functions, and what is said of absent parts."""
+
+import logging
+import unittest
+
+import numpy as np
+import pytest
+from oracle import Call, Program, rand, table
+
+import tensorlet as tf
+
+
+def sizes(tf):
+    shapes = [tf.TensorShape([2, None]), tf.TensorShape(None)]
+    return [tf.compat.dimension_value(tf.compat.dimension_at_index(s, i)) for s in shapes for i in (0, 1)]
+
+
+def horizon(tf):
+    with tf.compat.forward_compatibility_horizon(2090, 8, 2):
+        inside = [tf.compat.forward_compatible(2090, 8, day) for day in (1, 2)]
+    return [inside, tf.compat.forward_compatible(2024, 1, 1), tf.compat.forward_compatible(2099, 1, 1)]
+
+
+IMAGES = rand(1, 6, 6, 4)
+test_cases = table(
+    [
+        Program("sizes", sizes),
+        Program("horizon", horizon),
+        Program(
+            "versions", lambda tf: [tf.version.VERSION, tf.version.GRAPH_DEF_VERSION, tf.compat.v1.VERSION]
+        ),
+        Call("compat.v2.compat.v1.nn.depth_to_space", IMAGES, 2, "name"),
+        Call("compat.v1.nn.depthwise_conv2d_native", IMAGES, rand(2, 2, 4, 2), [1] * 4, "SAME"),
+        Call("compat.v1.extract_image_patches", IMAGES, [1, 2, 2, 1], [1] * 4, [1] * 4, "VALID"),
+        Call("conv", IMAGES, rand(2, 2, 4, 2), [1] * 4, "SAME"),
+        Call("compat.v1.convert_to_tensor", 1, None, "name", tf.float64),
+        Call("compat.v1.constant", [1, 2], None, [2], verify_shape=True),
+        Call("compat.v1.convert_to_tensor_or_sparse_tensor", [1, 2]),
+        Program(
+            "quantize_v2", lambda tf: tf.compat.v1.quantize_v2(IMAGES, -2, 2, tf.qint8, "SCALED", "name")[1:]
+        ),
+    ]
+)
+
+
+def test_a_constant_of_another_shape_is_refused_on_request():
+    with pytest.raises(TypeError, match="shape"):
+        tf.compat.v1.constant(1, shape=[2], verify_shape=True)
+
+
+def test_compat_v2_is_the_package():
+    import tensorlet.compat.v2 as v2
+    from tensorlet.compat.v2.nn import relu
+
+    assert v2 is tf and relu is tf.nn.relu
+
+
+@pytest.mark.parametrize(
+    ("statement", "error", "part"),
+    [
+        ("tf.keras", AttributeError, "Keras"),
+        ("tf.linalg.LinearOperatorDiag", AttributeError, "linear operators"),
+        ("tf.compat.v1.nn.dynamic_rnn", AttributeError, "RNN cells"),
+        ("import tensorlet.keras", ImportError, "Keras"),
+        ("from tensorlet.keras.layers import Dense", ImportError, "Keras"),
+        ("from tensorlet import data", ImportError, "tf.data"),
+        ("from tensorlet.compat.v1 import lite", ImportError, "Lite"),
+    ],
+)
+def test_an_absent_part_says_so(statement, error, part):
+    with pytest.raises(error, match=f"does not include .*{part}"):
+        exec(statement)
+
+
+def test_logging(caplog):
+    logs = tf.compat.v1.logging
+    with caplog.at_level(logging.INFO, tf.get_logger().name):
+        for step in range(5):
+            logs.log_every_n(logs.INFO, "every %d", 3, step)
+            logs.log_first_n(logs.WARN, "first %d", 1, step)
+            logs.debug("hidden")
+    assert caplog.messages == ["every 0", "first 0", "every 3"]
+
+
+def test_test_case_passes_and_fails():
+    class Checks(tf.test.TestCase):
+        def test_holds(self):
+            self.assertAllClose({"a": [tf.ones(2), tf.zeros(3)]}, {"a": [[1, 1 + 1e-7], np.zeros(3)]})
+            self.assertAllEqual(tf.strings.split(["a b", "c"]), [["a", "b"], ["c"]])
+            self.assertNotAllEqual(tf.ones([2, 1]), tf.ones(2))
+            self.assertEqual(self.evaluate(tf.constant(3)), 3)
+
+        def test_fails(self):
+            self.assertAllClose(tf.ones(2), [1, 1.01])
+
+    result = unittest.defaultTestLoader.loadTestsFromTestCase(Checks).run(unittest.TestResult())
+    tf.random.set_seed(None)
+    assert (result.errors, [test.id().split(".")[-1] for test, _ in result.failures]) == ([], ["test_fails"])
