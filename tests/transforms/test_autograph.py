@@ -1,5 +1,6 @@
 """Python control flow on tensors. A traced program must give what Python gives when it runs it eagerly."""
 
+import collections
 import functools
 import importlib.util
 import traceback
@@ -528,3 +529,35 @@ def test_a_list_that_lives_inside_the_loop_draws_no_warning():
         return totals[0]
 
     assert f(tensorlet.constant(2.0)) == 5
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_what_a_local_function_assigns_is_carried(count):
+    def program(n):
+        total, recent = 0, collections.deque([0, 0])
+
+        def add(amount):
+            nonlocal total
+            total += amount
+
+        for i in tensorlet.range(n):
+            add(i)
+        if n > 1:
+            add(10)
+            recent[0] = 7
+        return total, recent[0]
+
+    n = tensorlet.constant(count)
+    assert list(map(int, tensorlet.function(program)(n))) == list(map(int, program(n)))
+
+
+def test_an_item_of_a_numpy_array_cannot_be_assigned_under_a_tensor():
+    @tensorlet.function
+    def f(x):
+        flags = np.zeros(2)
+        if x > 0:
+            flags[0] = 1
+        return flags
+
+    with pytest.raises(ValueError, match="part of a NumPy array"):
+        f(tensorlet.constant(-1.0))

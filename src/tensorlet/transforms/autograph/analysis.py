@@ -66,6 +66,15 @@ def read_by_closures(roots: Iterable[ast.AST]) -> Names:
     return frozenset(names)
 
 
+def written_by_closures(body: Block) -> dict[str, Names]:
+    """For each function that a scope defines, the outer names that it assigns."""
+    return {
+        node.name: declared(node.body, ast.Nonlocal) & written(node.body)
+        for node in own_nodes(body)
+        if isinstance(node, ast.FunctionDef)
+    }
+
+
 def mark_live(block: Block, live: Names) -> Names:
     """Gives the names whose values on entry may be read, from those that may be read afterwards.
 

@@ -44,7 +44,13 @@ class _Rewriter(ast.NodeTransformer):
         )
         self.globals, self.nonlocals = (analysis.declared(body, kind) for kind in (ast.Global, ast.Nonlocal))
         self.closed_over = analysis.read_by_closures(body)
+        self.closure_writes = analysis.written_by_closures(body)
         self.numbers = itertools.count()
+
+    def written(self, roots: list[Any]) -> Names:
+        """The names that code assigns, itself or through the local functions that it uses."""
+        used = (self.closure_writes.get(name, ()) for name in analysis.read(roots))
+        return analysis.written(roots).union(*used)
 
     def block(self, block: Block) -> Block:
         results = map(self.visit, block)
@@ -81,7 +87,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If) -> Block:
         roots = node.body + node.orelse
-        names = analysis.written(roots)
+        names = self.written(roots)
         state = self.state(node, roots, names)
         then_name, then_code = self.define("if_body", "", self.block(node.body), names, node)
         else_name, else_code = self.define("else_body", "", self.block(node.orelse), names, node)
@@ -92,7 +98,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def loop_parts(self, node: Any, header: Any) -> tuple[Names, dict[str, Any]]:
         roots = [header, *node.body]
-        names = analysis.written(roots)
+        names = self.written(roots)
         options = ast.Constant(None)
         if call := getattr(node, "options", None):
             call.func = expression(f"{RUNTIME}.LoopOptions", call)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableMapping, MutableSequence, Sequence
 from contextlib import suppress
 from copy import copy
 from typing import Any
@@ -95,7 +95,7 @@ class _Whole(Slot):
 
     def _write(self, value: Any) -> None:
         self.owner.clear()
-        (self.owner.update if isinstance(value, dict) else self.owner.extend)(value)
+        (self.owner.update if isinstance(value, MutableMapping) else self.owner.extend)(value)
 
 
 _PLACES = {"attribute": _Attribute, "item": Slot, "whole": _Whole}
@@ -136,8 +136,13 @@ class State:
                 if kind == "watched":
                     if isinstance(owner, list | dict | set | deque):
                         self._watched.append((name, owner, _items(owner)))
-                elif kind == "attribute" or isinstance(owner, list | dict):
+                elif kind == "attribute" or isinstance(owner, MutableSequence | MutableMapping):
                     self.slots.append(_PLACES[kind](name, owner, key))
+                elif isinstance(owner, np.ndarray):
+                    raise ValueError(
+                        f"'{name}' is part of a NumPy array, so it cannot be assigned where a tensor decides "
+                        "whether that happens. Use tf.tensor_scatter_nd_update or a tf.TensorArray."
+                    )
 
     def warn_of_side_effects(self, statement: str) -> None:
         """Call it once the blocks are traced and the slots are put back."""
