@@ -189,3 +189,10 @@ def test_a_loaded_function_reads_the_callers_path_under_a_tape(tmp_path):
         weight = loaded.weigh(str(tmp_path / "five"))
     assert tape.gradient(weight, loaded.scale) == 5
     assert loaded.signatures["serving_default"].structured_outputs["output_0"].name == "output_0"
+
+
+def test_a_model_may_have_an_attribute_named_slots(tmp_path):
+    root = tf.Module()
+    root._slots = [tf.Variable(3.0)]
+    tf.saved_model.save(root, tmp_path)
+    assert tf.saved_model.load(tmp_path)._slots[0] == 3

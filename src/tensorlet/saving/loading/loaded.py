@@ -16,14 +16,14 @@ from tensorlet.transforms.tracing.concrete import ConcreteFunction
 class LoadedObject(AutoTrackable):
     """A module, a Keras layer, an optimizer or any other object, with its saved attributes and no code."""
 
-    _untracked = frozenset({"_slots", "_saveables", "_saved_names"})
+    _untracked = frozenset({"_saved_slots", "_saveables", "_saved_names"})
     #: An optimizer's `(variable, slot name, slot)` triples.
-    _slots: tuple[tuple[Any, str, Any], ...] = ()
+    _saved_slots: tuple[tuple[Any, str, Any], ...] = ()
     #: By name, a function that gives some of this object's state and one that takes it back.
     _saveables: Mapping[str, tuple[Any, Any]] = {}
 
     def _slot_variables(self) -> Iterator[tuple[Any, str, Any]]:
-        return iter(self._slots)
+        return iter(self._saved_slots)
 
     @property
     def _has_tensors(self) -> bool:
@@ -71,11 +71,11 @@ class CallableLoadedObject(LoadedObject):
 class LoadedOptimizer(LoadedObject):
     def get_slot_names(self) -> list[str]:
         """The kinds of state that the optimizer keeps for each variable."""
-        return list(dict.fromkeys(name for _, name, _ in self._slots))
+        return list(dict.fromkeys(name for _, name, _ in self._saved_slots))
 
     def get_slot(self, var: Any, slot_name: str) -> Any:
         """One variable's state of one kind."""
-        for variable, name, slot in self._slots:
+        for variable, name, slot in self._saved_slots:
             if variable is var and name == slot_name:
                 return slot
         raise KeyError(f"The optimizer has no slot {slot_name!r} for {var.name}.")

@@ -243,7 +243,7 @@ class _Loader:
             parent._signatures.update(children)
         else:
             vars(parent).update(children)
-            parent._slots = tuple(
+            parent._saved_slots = tuple(
                 (
                     self._object(s.original_variable_node_id),
                     s.slot_name,
