@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import posixpath
+from glob import has_magic
 from typing import Any, BinaryIO
 
 import fsspec
@@ -42,6 +43,15 @@ class FsspecFileSystem(FileSystem):
 
     def open(self, path: str, mode: str) -> BinaryIO:
         remote, name = self._connect(path)
+        found = self.find(path)
+        if found and found.is_directory:
+            raise IsADirectoryError(errno.EISDIR, "Is a directory")
+        if found and mode == "ab" and has_magic(name):
+            # To append, s3fs fetches the old contents by pattern, and would find another file or none.
+            earlier = remote.cat_file(name)
+            file = remote.open(name, "wb")
+            file.write(earlier)
+            return file
         return remote.open(name, mode)
 
     def stat(self, path: str) -> FileStat:
@@ -59,12 +69,20 @@ class FsspecFileSystem(FileSystem):
     def make_directory(self, path: str) -> None:
         remote, name = self._connect(path)
         remote.mkdir(name, create_parents=False)
+        self._mark_directory(path)
+
+    def _mark_directory(self, path: str) -> None:
+        """An object store has no directories. As in TensorFlow, an empty object with a final slash stands for one."""
+        if self.find(path) is None:
+            remote, name = self._connect(path)
+            remote.pipe_file(name + "/", b"")
 
     def make_directories(self, path: str) -> None:
         found = self.find(path)
         if found is None:
             remote, name = self._connect(path)
             remote.makedirs(name, exist_ok=True)
+            self._mark_directory(path)
         elif not found.is_directory:
             raise NotADirectoryError(errno.ENOTDIR, "Not a directory")
 
@@ -75,8 +93,13 @@ class FsspecFileSystem(FileSystem):
         remote.rm_file(name)
 
     def remove_directory(self, path: str) -> None:
-        # In an object store, a directory goes with its last file.
+        # In an object store, a directory that has no mark goes with its last file.
+        if self.find(path) is None:
+            return
+        if self.list_directory(path):
+            raise OSError(errno.ENOTEMPTY, "Directory not empty")
+        remote, name = self._connect(path)
+        with contextlib.suppress(FileNotFoundError, FileExistsError):
+            remote.rmdir(name)
         if self.find(path):
-            remote, name = self._connect(path)
-            with contextlib.suppress(FileNotFoundError):
-                remote.rmdir(name)
+            remote.rm_file(name + "/")

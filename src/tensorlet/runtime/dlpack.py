@@ -88,7 +88,7 @@ def export_dlpack(tensor: Any, stream: Any, max_version: Any, dl_device: Any, co
             raise BufferError(f"A tensor in host memory cannot be exported to the device {tuple(dl_device)}.")
         device = dlpack.CPU, int(dl_device[1])
     versioned = max_version is not None and max_version[0] >= dlpack.VERSION[0]
-    array = None if copy else share(source)
+    array: Any = None if copy else share(source)
     # Only a versioned capsule can say that its memory is read-only.
     is_copy = array is None or not (versioned or array.flags.writeable)
     if is_copy:

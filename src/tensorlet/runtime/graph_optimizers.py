@@ -18,6 +18,7 @@ from tensorlet.graph.exporting import LibraryWriter, graph_to_proto
 from tensorlet.graph.function import Body, Function
 from tensorlet.graph.importing import import_graph_def, import_library
 from tensorlet.graph.ir import Graph, Node, Output
+from tensorlet.graph.passes.pipeline import Request
 from tensorlet.graph.support import check_supported, reachable_nodes
 from tensorlet.runtime.optimizer_options import GraphOptimizer
 from tensorlet.runtime.settings import settings
@@ -50,6 +51,25 @@ def _copy_of(function: Function, name: str) -> Body:
         for tensors in (function.inputs, function.outputs)
     )
     return Body(graph, inputs, outputs, [copies[node] for node in function.control_outputs])
+
+
+def _with_requested_names(function: Function) -> Function:
+    """Gives a session's function back the identities and groups that were fetched, which it has dropped."""
+    request = function.cache.get(Request)
+    if request is None:
+        return function
+    graph, _, outputs, targets = body = _copy_of(function, function.name)
+    for position, fetch in enumerate(request.fetches):
+        if fetch.op.name not in graph.by_name:
+            graph.add_node(fetch.op.name, "Identity", [outputs[position]], {"T": outputs[position].dtype})
+        named = graph.by_name[fetch.op.name]
+        if named.type == "Identity" and named.inputs[0] is outputs[position]:
+            outputs[position] = named.outputs[0]
+    targets += [
+        graph.by_name.get(node.name) or graph.add_node(node.name, "NoOp", control_inputs=targets)
+        for node in request.targets
+    ]
+    return Function(function.name, body)
 
 
 def _node_names(tensors: Sequence[Output]) -> list[str]:
@@ -207,6 +227,7 @@ def _optimized_body(function: Function, optimizers: tuple[GraphOptimizer, ...]) 
         return _lazily_optimized(value, optimizers) if isinstance(value, Function) else value
 
     with using(handler=None, recorders=()):
+        function = _with_requested_names(function)
         for optimizer in optimizers:
             function = _apply(optimizer, function)
     body = _copy_of(function, function.name)
