@@ -27,7 +27,7 @@ _TRANSLATED: dict[type[BaseException], type[errors.OpError]] = {
     IndexError: errors.InvalidArgumentError,
     ArithmeticError: errors.InvalidArgumentError,
 }
-KERNEL_ERRORS = (errors.OpError, *_TRANSLATED)
+KERNEL_ERRORS: tuple[type[BaseException], ...] = (errors.OpError, *_TRANSLATED)
 
 
 def keyword_parameters(function: Any) -> tuple[str, ...]:

@@ -123,11 +123,7 @@ class QueueRunner:
 
         threads = [threading.Thread(target=fill, args=(op,), daemon=daemon) for op in self.enqueue_ops]
         if coord:
-            threads.append(
-                threading.Thread(
-                    target=lambda: coord.wait_for_stop() and close(self.cancel_op), daemon=daemon
-                )
-            )
+            threads.append(threading.Thread(target=cancel_on_stop, daemon=daemon))
         for thread in threads:
             if coord:
                 coord.register_thread(thread)
