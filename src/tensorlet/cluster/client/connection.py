@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 from tensorlet.cluster.client.device import RemoteDevice
+from tensorlet.cluster.client.operations import client_ids
 from tensorlet.cluster.settings import Settings
 from tensorlet.cluster.spec import Task, addresses_in, own_task
 from tensorlet.cluster.wire.peers import Peer
@@ -44,7 +45,7 @@ class Connection:
     def __init__(self, context: Context, settings: Settings, keep_alive_seconds: int) -> None:
         self._context, self._settings, self._keep_alive_seconds = context, settings, keep_alive_seconds
         self._id = secrets.randbits(63) + 1
-        self._view = -1
+        self._op_ids, self._view = client_ids(), -1
         self._links: dict[Task, _Link] = {}
         self._closed = threading.Event()
         if keep_alive_seconds > 0:
@@ -109,7 +110,7 @@ class Connection:
             "CreateContext", context_view_id=self._view, keep_alive_secs=self._keep_alive_seconds,
             lazy_copy_remote_function_inputs=True, **fields,
         )  # fmt: skip
-        devices = [RemoteDevice(each, peer, self._id, abilities) for each in attributes]
+        devices = [RemoteDevice(each, peer, self._id, self._op_ids, abilities) for each in attributes]
         self._links = self._links | {peer.task: _Link(peer, attributes, devices, self._view)}
         for device in devices:
             self._context.add_device(device)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from tensorlet.cluster.client.operations import Describer, ids
+from tensorlet.cluster.client.operations import ID_LIMIT, Describer, item
 from tensorlet.cluster.client.stream import Reply, Stream
 from tensorlet.cluster.wire import encoding
 from tensorlet.cluster.wire.encoding import SMALL_BYTES
@@ -21,6 +21,7 @@ from tensorlet.runtime.devices.device import Device, DeviceTensor, home_of, is_l
 
 _FINISHED = Reply([])
 _FINISHED.finish()
+_WAIT = item(sync_remote_executor_for_stream={})
 _MOST_INFERENCES = 64
 
 
@@ -80,7 +81,9 @@ def _expected(bound: Bound, inputs: Sequence[Any]) -> Sequence[Fact]:
 class RemoteDevice(Device):
     runs_functions = is_remote = True
 
-    def __init__(self, attributes: Any, peer: Peer, context_id: int, abilities: Any = None) -> None:
+    def __init__(
+        self, attributes: Any, peer: Peer, context_id: int, ids: Iterator[int], abilities: Any = None
+    ) -> None:
         """`abilities` is the worker's `CreateContextResponse`."""
         super().__init__(attributes.name)
         abilities = abilities or protos.CreateContextResponse()
@@ -89,7 +92,13 @@ class RemoteDevice(Device):
         self._stream = Stream(peer, context_id, abilities.takes_batches, self._limit)
         self._describer = Describer(self._stream, self.name)
         self._place = encoding.field(3, self.name.encode()) + encoding.field(4, self.name.encode())
+        self._ids, self._is_tensorlet = ids, abilities.takes_batches
         self._is_closed = False
+
+    def _new_id(self) -> int:
+        if (op_id := next(self._ids)) >= ID_LIMIT and not self._is_tensorlet:
+            raise errors.ResourceExhaustedError(f"{self.peer} cannot number any more ops. Connect afresh.")
+        return op_id
 
     def attracts(self, bound: Bound) -> bool:
         """As in TensorFlow, an op that nothing placed runs on the client. But a tensor list cannot go there."""
@@ -121,8 +130,12 @@ class RemoteDevice(Device):
 
     def execute(self, bound: Bound, inputs: Sequence[Any]) -> list[Any]:
         self._check_open()
-        expected, op_id = _expected(bound, inputs), next(ids)
-        reply = Reply(self._item(op_id, bound, inputs))
+        expected, op_id = _expected(bound, inputs), self._new_id()
+        pieces = self._item(op_id, bound, inputs)
+        if not (bound.output_dtypes or self._is_tensorlet):
+            # TensorFlow would answer such an op before it has run, and blame a later one if it fails.
+            pieces.append(_WAIT)
+        reply = Reply(pieces, items=1 + (pieces[-1] is _WAIT))
         encoding.check_size(reply.size, self._limit, f"The op {bound.op.name}")
         handles = [
             self._handle(op_id, index, dtype, reply) for index, dtype in enumerate(bound.output_dtypes)
@@ -154,7 +167,7 @@ class RemoteDevice(Device):
     def copy_in(self, tensor: EagerTensor) -> DeviceTensor:
         self._check_open()
         self._check_movable(tensor)
-        op_id = next(ids)
+        op_id = self._new_id()
         pieces = [encoding.integer(1, op_id), *encoding.nested(2, encoding.tensor_pieces(tensor))]
         reply = Reply(
             encoding.nested(3, encoding.nested(3, [*pieces, encoding.field(3, self.name.encode())]))
@@ -212,12 +225,12 @@ class RemoteDevice(Device):
         source._check_movable(tensor)
         self._check_movable(tensor)
         route = {
-            "tensor_name": f"copy_{next(ids)}",
+            "tensor_name": f"copy_{self._new_id()}",
             "send_device": source.name,
             "send_device_incarnation": encoding.signed(source.incarnation),
             "recv_device": self.name,
         }
-        source._run_now(next(ids), Bound(registry.lookup("_Send"), {"T": tensor.dtype, **route}), tensor)
+        source._run_now(self._new_id(), Bound(registry.lookup("_Send"), {"T": tensor.dtype, **route}), tensor)
         [copy] = self.execute(Bound(registry.lookup("_Recv"), {"tensor_type": tensor.dtype, **route}), [])
         return DeviceTensor(self, copy.payload, tensor.dtype, tensor._shape)
 

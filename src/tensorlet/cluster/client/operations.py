@@ -6,6 +6,7 @@ import itertools
 import secrets
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 from tensorlet.cluster.client.stream import Reply, Stream
@@ -17,9 +18,6 @@ from tensorlet.graph import attributes
 from tensorlet.graph.exporting import LibraryWriter, library_to_proto
 from tensorlet.graph.function import Function
 from tensorlet.graph.support import reachable_nodes
-
-#: Workers that run parts of a function on each other share one table of handles with their client.
-ids = itertools.count(1 << 40 | secrets.randbits(16) << 41)
 
 _FILE_OPS = frozenset(
     [
@@ -37,6 +35,21 @@ _FILE_OPS = frozenset(
         "InitializeTableFromTextFileV2",
     ]
 )
+
+
+#: A client and its workers number their ops for one table, and TensorFlow's workers keep 31 bits of a number.
+_FIRST_WORKER_ID, ID_LIMIT = 1 << 30, 1 << 31
+
+
+def client_ids() -> Iterator[int]:
+    return itertools.chain(range(1, _FIRST_WORKER_ID), itertools.count(ID_LIMIT))
+
+
+def worker_ids(position: int, tasks: int) -> Iterator[int]:
+    """For the ops that a worker runs on the others. Their results last for one call, so numbers may come again."""
+    share = (ID_LIMIT - _FIRST_WORKER_ID) // tasks
+    first = _FIRST_WORKER_ID + position * share
+    return itertools.chain.from_iterable(itertools.repeat(range(first, first + share)))
 
 
 def _check_movable(function: Function) -> None:
@@ -59,7 +72,7 @@ class _UniqueNames(LibraryWriter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._suffix = f"_{next(ids)}"
+        self._suffix = f"_{secrets.token_hex(8)}"
 
     def name_of(self, function: Function) -> str:
         return super().name_of(function) + self._suffix

@@ -29,10 +29,22 @@ _UNCERTAIN = (errors.UNAVAILABLE, errors.CANCELLED, errors.DEADLINE_EXCEEDED, er
 class Reply:
     """One item of a queue, and then its outcome."""
 
-    __slots__ = ("_pending", "bound", "error", "handles", "is_done", "number", "pieces", "response", "size")
+    __slots__ = (
+        "_pending",
+        "bound",
+        "error",
+        "handles",
+        "is_done",
+        "items",
+        "number",
+        "pieces",
+        "response",
+        "size",
+    )
 
-    def __init__(self, pieces: Pieces) -> None:
-        self.pieces, self.size = pieces, encoding.size_of(pieces)
+    def __init__(self, pieces: Pieces, items: int = 1) -> None:
+        """If the pieces hold several items, only the last one's response is kept."""
+        self.pieces, self.size, self.items = pieces, encoding.size_of(pieces), items
         #: The item's inputs and outputs, which must not be freed before it has run.
         self.handles: Sequence[Any] = ()
         self.bound: Any = None
@@ -58,7 +70,7 @@ class _Call:
 
     def __init__(self) -> None:
         self.unsent: queue.SimpleQueue[Reply | None] = queue.SimpleQueue()
-        #: What each response still to come is for. None stands for a release.
+        #: What each response still to come is for. None if nothing waits for it.
         self.sent: deque[Reply | None] = deque()
         self.responses: Any = None
         self.has_ended = False
@@ -127,7 +139,7 @@ class Stream:
         while held:
             reply = held.pop()
             pieces += reply.pieces
-            call.sent.append(reply)
+            call.sent.extend([None] * (reply.items - 1) + [reply])
             room -= reply.size
             if self._takes_batches and not call.unsent.empty() and (following := call.unsent.get()):
                 held.append(following)

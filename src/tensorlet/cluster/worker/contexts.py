@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlet.cluster.client.device import RemoteDevice
+from tensorlet.cluster.client.operations import worker_ids
 from tensorlet.cluster.collectives.transport import ClusterTransport
 from tensorlet.cluster.spec import Task
 from tensorlet.cluster.wire import encoding, methods
@@ -93,10 +94,12 @@ class ClientContext:
 
     def _with_remote_devices(self) -> Context:
         """Only a function that spans tasks makes this worker a client of the others."""
+        tasks = sorted({self._worker.task, *self.peers.addresses})
+        ids = worker_ids(tasks.index(self._worker.task), len(tasks))
         with self._lock:
             for each in () if self._has_remote_devices else self._cluster_devices:
                 if (task := Task.of(each.name)) != self._worker.task and task in self.peers.addresses:
-                    self._runtime.add_device(RemoteDevice(each, self.peers[task], self.id))
+                    self._runtime.add_device(RemoteDevice(each, self.peers[task], self.id, ids))
             self._has_remote_devices = True
         return self._runtime
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from tensorlet.cluster.worker.onednn import restore_plain_ops
 from tensorlet.core import errors
 from tensorlet.core.sites import Rights
 from tensorlet.formats import protos
@@ -68,6 +69,8 @@ class Functions:
                     found[callee] = own.get(callee) or self._registered[callee].function_def
                     waiting.append(found[callee])
         library = protos.FunctionDefLibrary(function=[found[key] for key in sorted(found)])
+        for definition in library.function:
+            restore_plain_ops(definition)
         return Library(library, self._rights)[name]
 
     def library_for(self, node_def: Any) -> Library:
