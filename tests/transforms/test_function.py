@@ -410,3 +410,14 @@ def test_a_known_integer_is_a_python_index():
 def test_a_traced_custom_gradient_takes_arrays_as_tensors():
     scaled = tf.custom_gradient(lambda x: (x * x.shape.rank, lambda grad: grad))
     assert tf.function(lambda: scaled(np.ones((1, 1))))() == 2
+
+
+def test_shapes_are_not_inferred_from_inputs_of_the_wrong_dtype():
+    with tf.Graph().as_default() as graph:
+        tf.constant([7.0], name="floats")
+        tf.raw_ops.Fill(dims=tf.constant([3]), value=1.0, name="filled")
+    proto = graph.as_graph_def()
+    proto.node[-1].input[0] = "floats"
+    with tf.Graph().as_default():
+        [filled] = tf.graph_util.import_graph_def(proto, return_elements=["filled:0"])
+    assert filled.shape.rank is None
