@@ -22,6 +22,9 @@ class Rights(Protocol):
 class Scope:
     """Owns named resources and the state of nodes: one for eager execution, and one for each session."""
 
+    #: Whether it is a context's. A session has the host alone, wherever its nodes are pinned.
+    has_devices = False
+
     def __init__(self) -> None:
         self.resources: dict[tuple[str, str], Any] = {}
         self._node_states: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
@@ -46,6 +49,7 @@ class Scope:
 
 
 EAGER_SCOPE = Scope()
+EAGER_SCOPE.has_devices = True
 
 
 class Site:

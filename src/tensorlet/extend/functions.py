@@ -82,7 +82,7 @@ def graph_to_function(
             [inside(item, f"The node '{node.name}'") for item in edges]
             for edges in (node.inputs, node.control_inputs)
         ]
-        copy = copies[node] = body.add_copy(node, *sources)
+        copy = copies[node] = body.add_copy(node, sources[0], sources[1])
         for original, own in zip(node.outputs, copy.outputs):
             tensors.setdefault(id(original), own)
         if (bound := copy.try_bind()) and bound.state == "writes":

@@ -171,7 +171,7 @@ class Operation:
 
     @property
     def op_type(self) -> str | None:
-        return self._target and self._target.name
+        return None if self._target is None else self._target.name
 
     def reset(self, op_type: str, device: str | DeviceSpec | None = None) -> Operation:
         """Makes this another op, with no inputs and no attributes. Raises NotFoundError for an unknown name."""

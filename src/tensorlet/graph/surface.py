@@ -9,13 +9,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.core import hooks, registry
+from tensorlet.core.device_names import as_spec
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.tensor import Tensor
 
 if TYPE_CHECKING:
     from tensorlet.graph.ir import Node, Output
-
-_DEVICE_PART = re.compile(r"(job|replica|task):([\w*-]+)|(?:device:)?([A-Za-z_]\w*)(?::(\d+|\*))?")
 
 
 class GraphKeys:
@@ -56,17 +55,7 @@ class GraphKeys:
 
 
 def _merge_devices(outer: str, inner: str) -> str:
-    fields: dict[str, str] = {}
-    for part in filter(None, f"{outer}/{inner}".split("/")):
-        match = _DEVICE_PART.fullmatch(part)
-        if match is None:
-            raise ValueError(f"Cannot parse the device name '{inner}'.")
-        if match[1]:
-            fields[match[1]] = match[2]
-        else:
-            index = match[4] or fields.get("device", ":*").rpartition(":")[2]
-            fields["device"] = f"{match[3].upper()}:{index}"
-    return "".join(f"/{key}:{fields[key]}" for key in ("job", "replica", "task", "device") if key in fields)
+    return as_spec(outer).make_merged_spec(as_spec(inner)).to_string()
 
 
 class OperationSurface:

@@ -41,6 +41,7 @@ class Context:
         self.device_policy = device_policy
         self.logs_placement = False
         self.scope = scope or Scope()
+        self.scope.has_devices = True
         #: Changes with the set of devices. What is derived from them is kept under it.
         self.epoch = 0
         self._lock = threading.RLock()

@@ -53,6 +53,11 @@ class Dataflow:
             for node in nodes
             if node.type not in _ROUTING
         }
+        for node in nodes:
+            if node.type.startswith("Collective"):
+                from tensorlet.runtime.collectives.ops import as_member
+
+                self.runners[node] = as_member(self.runners[node], node.device)
         #: For each node: a node that follows it, the output that it takes, and as which input.
         self.edges: dict[Node, list[tuple[Node, int, int]]] = defaultdict(list)
         for node in nodes:

@@ -31,9 +31,11 @@ def _noting_feeds(runner: Runner) -> Runner:
     return run
 
 
-def _may_need_splitting(node: Node) -> bool:
+def _may_need_splitting(node: Node, scope: Scope) -> bool:
     """A loaded model runs on the CPU wherever its nodes are pinned."""
-    return bool(node.device and node.rights is None) or node.type.startswith("Collective")
+    return bool(node.device and node.rights is None and scope.has_devices) or node.type.startswith(
+        "Collective"
+    )
 
 
 class Executable:
@@ -47,7 +49,7 @@ class Executable:
         if "listing" not in self.function.cache:
             check_supported(self.function)
         listing = whole = listing_of(self.function)
-        if any(map(_may_need_splitting, reachable_nodes(self.function))):
+        if any(_may_need_splitting(node, self.scope) for node in reachable_nodes(self.function)):
             listing = hooks.placed_listing(self.function, self.scope)
         # A function that is split has its parts optimized instead.
         if settings.graph_optimizers and listing is whole:

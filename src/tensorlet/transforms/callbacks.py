@@ -69,7 +69,7 @@ def _run(
         results = callback([EagerTensor(array.copy(), dtype) for array, dtype in zip(arrays, Tin)])
     if (found := tuple(result.dtype for result in results)) != Tout:
         raise errors.InvalidArgumentError(f"The function returned {list(found)}, but Tout is {list(Tout)}")
-    return [result._array for result in results]
+    return [result._array if isinstance(result, EagerTensor) else result.__array__() for result in results]
 
 
 def _define(name: str, attributes: str = "", **options: Any) -> OpDef:

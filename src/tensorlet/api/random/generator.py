@@ -10,7 +10,7 @@ from tensorlet.api.array.arguments import as_type
 from tensorlet.api.array.creation import is_tensor
 from tensorlet.api.random import draws
 from tensorlet.api.random.draws import Algorithm, algorithm_number
-from tensorlet.core import dtypes
+from tensorlet.core import dispatch, dtypes
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import using
 from tensorlet.core.registry import raw
@@ -108,12 +108,23 @@ class Generator(AutoTrackable):
 
     def skip(self, delta: Any) -> Any:
         """Moves on as if `delta` values had been drawn, and gives the state before that."""
-        return raw.RngReadAndSkip(self._state_var.handle, self._alg, as_type(delta, dtypes.uint64))
+        variable, delta = self._state_var, as_type(delta, dtypes.uint64)
+        is_shared = variable._distribute_strategy is not None and dispatch.state.replica is None
+        copies = variable.values if is_shared else [variable]
+        return [raw.RngReadAndSkip(copy.handle, self._alg, delta) for copy in copies][0]  # noqa: RUF015
+
+    def _key_for_replica(self, key: Any) -> Any:
+        """The replicas' copies of the state are equal, but their numbers must differ."""
+        replica = dispatch.state.replica
+        if replica is None or replica.is_updating or self._state_var._distribute_strategy is None:
+            return key
+        counter = as_type([replica.strategy._first_replica + replica.number, 0], dtypes.uint64)
+        return raw.StatelessRandomUniformFullIntV2((1,), key, counter, self._alg, dtype=dtypes.uint64)
 
     def _source(self, op: Any, shape: Any, *rest: Any, **attrs: Any) -> Any:
         count = product(shape if isinstance(shape, list | tuple) else convert_to_tensor(shape))
         state = raw.Cast(self.skip(count), DstT=dtypes.uint64)
-        return op(shape, state[2:], state[:2], self._alg, *rest, **attrs)
+        return op(shape, self._key_for_replica(state[2:]), state[:2], self._alg, *rest, **attrs)
 
     def normal(
         self,

@@ -77,12 +77,12 @@ class LocalTransport(Transport):
                 joined.fail(error)
                 raise
             joined.ended.set()
-        self._wait(joined, request)
+        self._await_round(joined, request)
         if joined.failure is not None:
             raise joined.failure[0](joined.failure[1])
         return joined.results[request.member]
 
-    def _wait(self, joined: _Round, request: Request) -> None:
+    def _await_round(self, joined: _Round, request: Request) -> None:
         meeting, began = request.meeting, time.monotonic()
         try:
             while not joined.ended.wait(_POLL_SECONDS):

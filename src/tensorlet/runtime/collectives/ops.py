@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,14 @@ import numpy as np
 from tensorlet.core import errors, shapes
 from tensorlet.core.binding import Bound
 from tensorlet.core.definition import OpDef, op
+from tensorlet.core.device_names import as_spec
+from tensorlet.core.dispatch import using
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
 from tensorlet.core.sites import Site
 from tensorlet.runtime.collectives.transport import Meeting, Request
 from tensorlet.runtime.context import running_device
+from tensorlet.runtime.devices.host import HostDevice
 
 _KEYS = ("group_size", "group_key", "instance_key")
 _KEY_ATTRIBUTES = ", ".join(f"{key}: int" for key in _KEYS)
@@ -43,7 +46,7 @@ def meeting_of(bound: Bound, arrays: Sequence[Any]) -> Meeting | None:
         **bound.attrs,
         **{argument.name: array for argument, array in zip(bound.input_arguments, arrays)},
     }
-    keys = [found.get(key) for key in _KEYS]
+    keys: list[Any] = [found.get(key) for key in _KEYS]
     return None if any(key is None or np.ndim(key) for key in keys) or keys[0] < 1 else _meeting(*keys)
 
 
@@ -68,6 +71,19 @@ def _take_part(
     # A plan may use an input's memory again, and other members keep what they are given.
     value = value.copy() if value is not None and (kind == "broadcast" or meeting.group_size == 1) else value
     return device.context.collectives.run(Request(kind, meeting, device.spec, dtype, shape, value, **options))
+
+
+def as_member(run: Callable[..., list[Any]], device_name: str) -> Callable[..., list[Any]]:
+    """A kernel that takes part in collectives as the named device, whether or not a context has that one."""
+    host = running_device()
+    member = HostDevice(host.spec.make_merged_spec(as_spec(device_name)))
+    member.context = host.context
+
+    def run_as_member(*arrays: Any) -> list[Any]:
+        with using(running_on=member):
+            return run(*arrays)
+
+    return run_as_member
 
 
 def _same(value: Fact, *others: Any) -> shapes.Shape:

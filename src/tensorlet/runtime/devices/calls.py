@@ -10,7 +10,6 @@ from typing import Any
 
 from tensorlet.core import dtypes, errors
 from tensorlet.core.binding import Bound
-from tensorlet.core.device_names import as_spec
 from tensorlet.core.dispatch import state
 from tensorlet.core.sites import Scope
 from tensorlet.core.tensor import EagerTensor
@@ -28,6 +27,7 @@ from tensorlet.runtime.devices.splitting import (
     Step,
     control_flow_kind,
     is_collective,
+    pinned_device,
     split,
 )
 from tensorlet.runtime.functional_ops import is_true
@@ -194,14 +194,14 @@ class _SplitExecutable:
 def _runs_as_one_plan(function: Function) -> bool:
     """Logical CPUs share their memory, so pins to them matter only to collectives."""
     host = running_device()
-    for node in reachable_nodes(function):
-        if is_collective(node):
-            return False
-        if node.device and node.rights is None:
-            found = host.context.find_device(as_spec(node.device))
-            if found is None or not found.is_host:
-                return False
-    return True
+    try:
+        return all(
+            not is_collective(node) and pinned_device(node, [node.device], host).is_host
+            for node in reachable_nodes(function)
+        )
+    except errors.InvalidArgumentError:
+        # The device may yet be added.
+        return False
 
 
 def placed_listing(function: Function, scope: Scope) -> Listing:

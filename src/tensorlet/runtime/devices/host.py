@@ -27,7 +27,7 @@ class HostTensor(EagerTensor):
     def device(self) -> str:  # type: ignore[override]
         return self.home.name
 
-    backing_device = device  # type: ignore[assignment]
+    backing_device = device
 
 
 class HostDevice(Device):
@@ -86,7 +86,7 @@ class HostDevice(Device):
             if scope is EAGER_SCOPE:
                 return bound.run(arrays)
             return QUIET.copy().run(bound.runner(Site("", scope, scope.state_of(bound))), *arrays)
-        except KERNEL_ERRORS as error:
+        except KERNEL_ERRORS as error:  # type: ignore[misc]
             raise bound.explain(error, arrays) from None
         finally:
             state.running_on = before

@@ -73,7 +73,7 @@ def choose(context: Context, requested: Device | None, bound: Bound, inputs: Seq
         requested = next((home for home in (*custom, *homes) if home.attracts(bound)), context.host)
     if requested.is_custom or (requested.is_host and not homes):
         return requested
-    ties = [home for tensor in inputs if (home := resource_home(context, tensor)) and not home.is_custom]
+    ties = [tie for tensor in inputs if (tie := resource_home(context, tensor)) and not tie.is_custom]
     return with_kernel(beside(requested, ties, bound), bound)
 
 

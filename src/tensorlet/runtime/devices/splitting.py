@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
 
 def control_flow_kind(bound: Bound) -> str | None:
-    """ "PartitionedCall", "If", "Case" or "While", if the op is one of those with known functions."""
+    """The op's name in `_CONTROL_FLOW`, if it is one of those and its functions are known."""
     kind = bound.op.name.removeprefix("Stateful").removeprefix("Stateless")
     return kind if kind in _CONTROL_FLOW and all(isinstance(f, Function) for f in bound.functions) else None
 
@@ -124,7 +124,8 @@ def _as_function(name: str, group: Sequence[Step], listing: Listing, needed: set
     graph = FunctionGraph(name)
     graph.outer_graph = None
     tensors: dict[int, Any] = {}
-    inputs, effects = [], []
+    inputs: list[int] = []
+    effects: list[Node] = []
     items = [step.instructions[0] for step in group]
     for item in items:
         for slot, dtype, source in zip(item.inputs, item.bound.input_dtypes, item.node.inputs):

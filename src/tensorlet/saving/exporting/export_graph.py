@@ -12,7 +12,7 @@ from tensorlet.core.specs import TensorSpec
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.runtime.variables import Variable, variable_of
 from tensorlet.saving import structures
-from tensorlet.saving.exporting.signatures import FUNCTIONS, make_signatures
+from tensorlet.saving.exporting.signatures import FUNCTIONS, make_signatures, on_one_device
 from tensorlet.saving.loading.loaded import LoadedResource, SignatureMap
 from tensorlet.saving.loading.restored_function import RestoredFunction
 from tensorlet.saving.object_graph import STATEFUL, ObjectGraph, children_of, has_own_tensors
@@ -87,8 +87,8 @@ def traces_of(function: Any) -> list[ConcreteFunction]:
     if isinstance(function, RestoredFunction):
         return function.concrete_functions
     if function.input_signature is not None:
-        return [function.get_concrete_function()]
-    return function.concrete_functions()
+        return [on_one_device(function, function.get_concrete_function())]
+    return [on_one_device(function, concrete) for concrete in function.concrete_functions()]
 
 
 class ExportGraph:
@@ -151,12 +151,15 @@ class ExportGraph:
 
     def number_of_capture(self, tensor: Any, function_name: str) -> int:
         """The object that gives a captured tensor. A constant or a loose asset becomes one."""
-        if not isinstance(tensor, EagerTensor):
+        if hasattr(tensor, "graph"):
             raise ValueError(f"Cannot save {function_name}: it captures {tensor!r}, which has no value here.")
         if (number := self._owners.get(_identity(tensor))) is not None:
             return number
         if tensor.dtype.is_numpy_compatible:
-            number = self.objects.add(Asset(tensor) if isinstance(tensor, AssetPath) else tensor, "")
+            held = (
+                tensor if isinstance(tensor, EagerTensor) else EagerTensor(tensor.__array__(), tensor.dtype)
+            )
+            number = self.objects.add(Asset(held) if isinstance(held, AssetPath) else held, "")
             return self._owners.setdefault(id(tensor), number)
         variable = variable_of(tensor)
         what = f"a {tensor.dtype.name}" if variable is None else f"the variable {variable.name}"

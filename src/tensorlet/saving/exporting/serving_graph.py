@@ -45,6 +45,14 @@ def _fill_tensor_info(info: Any, value: Any) -> None:
     tensors.fill_shape(info.tensor_shape, value.shape.plain)
 
 
+def _values_to_save(export: ExportGraph) -> dict[str, Any]:
+    """The file has one copy of a distributed variable, and its handle leads to that."""
+    return {
+        key: raw.ReadVariableOp(value.handle, dtype=value.dtype) if isinstance(value, Variable) else value
+        for key, value in export.objects.snapshot()[0].items()
+    }
+
+
 def _add_restore_ops(export: ExportGraph, prefix: Any) -> None:
     keys = list(export.values)
     if not keys:
@@ -151,7 +159,7 @@ class ServingGraph:
         export = self._export
         prefix = raw.Placeholder(dtype=dtypes.string, shape=(), name="saver_filename")
         bodies = {
-            "save": lambda path: add_save_op(path, export.objects.snapshot()[0], export.serialized_objects),
+            "save": lambda path: add_save_op(path, _values_to_save(export), export.serialized_objects),
             "restore": lambda path: _add_restore_ops(export, path),
         }
         calls = {}

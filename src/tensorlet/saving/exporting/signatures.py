@@ -9,6 +9,7 @@ from tensorlet.core import dtypes, nest
 from tensorlet.core.conversion import make_tensor
 from tensorlet.core.specs import CompositeTensor, TensorSpec, TypeSpec
 from tensorlet.core.tensor import Tensor
+from tensorlet.runtime.variables import variable_of
 from tensorlet.saving import layout
 from tensorlet.saving.loading.loaded import SignatureMap
 from tensorlet.saving.loading.restored_function import RestoredFunction
@@ -39,11 +40,22 @@ def flat_inputs(concrete: ConcreteFunction) -> dict[str, TensorSpec]:
     return found
 
 
+def on_one_device(function: Any, concrete: ConcreteFunction) -> ConcreteFunction:
+    """A trace, or another in its place if it uses several copies of a distributed variable: only one is saved."""
+    for tensor in concrete.captured_inputs if isinstance(function, Function) else ():
+        whole = getattr(variable_of(tensor), "_whole", None)
+        if whole is not None and tensor is not whole.handle:
+            args, kwargs = concrete.structured_input_signature or ((), {})
+            with whole._distribute_strategy._updating(0):
+                return function.get_concrete_function(*args, **kwargs)
+    return concrete
+
+
 def _only_trace(function: Any) -> ConcreteFunction | None:
     if isinstance(function, ConcreteFunction):
         return function
     if isinstance(function, FUNCTIONS) and function.input_signature is not None:
-        return function.get_concrete_function()
+        return on_one_device(function, function.get_concrete_function())
     return None
 
 

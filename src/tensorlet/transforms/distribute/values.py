@@ -96,7 +96,7 @@ class PerReplicaSpec(TypeSpec):
         return None if any(spec is None for spec in common) else PerReplicaSpec(*common)
 
 
-def select(index: int, structure: Any, kind: type = PerReplica) -> Any:
+def select(index: int, structure: Any, kind: type[DistributedValues] = PerReplica) -> Any:
     """One replica's view of a structure. One that holds nothing distributed is returned itself."""
     if not any(isinstance(leaf, kind) for leaf in nest.flatten(structure)):
         return structure

@@ -54,7 +54,7 @@ class DistributedVariable(DistributedValues, Variable):
         return self.values[0] if own is None else own
 
     @property
-    def handle(self) -> Any:  # type: ignore[override]
+    def handle(self) -> Any:
         return self._current().handle
 
     @property
