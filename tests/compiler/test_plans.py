@@ -247,3 +247,27 @@ def test_large_eager_ops_are_compiled_unless_the_compiler_is_off():
     assert [entry.compiled for entry in profile(lambda: a @ b, 1)] == [True]
     with changed_settings(jit=False):
         assert [entry.compiled for entry in profile(lambda: a @ b, 1)] == [False]
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [lambda y: y, lambda y: y / tf.cast(tf.shape(y)[0], tf.float32), lambda y: y[:2], lambda y: y[::-1]],
+)
+def test_a_new_batch_size_borrows_a_program_only_if_that_gives_the_same(finish):
+    w, depthwise = tf.constant(rand(1, 1, 8, 256)), tf.constant(rand(3, 3, 256, 1))
+
+    def network(x):
+        y = tf.nn.depthwise_conv2d(tf.nn.conv2d(x, w, 1, "SAME"), depthwise, [1, 1, 1, 1], "SAME")
+        return finish(tf.reduce_max(y, [1, 2]))
+
+    x = rand(5, 56, 56, 8)
+    with changed_settings(always_compile=False):
+        plan = plan_for(network, x)
+        want = plan.reference(x)
+        plan.run(x[:2])
+        assert_close(plan.run(x), want)
+        treats_examples_alike = np.allclose(plan.reference(x[:2])[0], want[0][:2]) and len(want[0]) == 5
+        assert len(programs(plan)) == (1 if treats_examples_alike else 2)
+        for _ in range(3):
+            assert_close(plan.run(x), want)
+        assert len(programs(plan)) == 2

@@ -1,6 +1,7 @@
 """The disk cache, threads, forks and signals, in real processes."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -127,3 +128,31 @@ def test_ctrl_c_stops_an_endless_compiled_loop():
     assert process.stdout.readline() == "spinning\n"
     process.send_signal(signal.SIGINT)
     assert finish(process) == ["stopped", "-2.0"]
+
+
+def test_large_weights_are_mapped_from_the_cache_and_never_mixed_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORLET_CACHE_DIR", str(tmp_path / "cache"))
+    module, x = tf.Module(), np.ones((2, 1500), np.float32)
+    module.w = tf.Variable(np.zeros((1500, 1500), np.float32))
+    module.call = tf.function(lambda x: x @ module.w, input_signature=[tf.TensorSpec([None, 1500])])
+
+    def answers():
+        return set(tf.saved_model.load(tmp_path / "model").call(x).numpy().flat)
+
+    for value in (1, 2):
+        module.w.assign(np.full((1500, 1500), value, np.float32))
+        tf.saved_model.save(module, tmp_path / "model")
+        assert answers() == answers() == {1500 * value}
+    stored = list((tmp_path / "cache").glob("*.weights"))
+    assert len(stored) == 2
+    for path in stored:
+        size = path.stat().st_size
+        path.unlink()
+        path.write_bytes(bytes(size))
+    assert answers() == {3000}
+
+    loaded = tf.saved_model.load(tmp_path / "model")
+    loaded.call(x)
+    shutil.rmtree(tmp_path / "model")
+    loaded.w.assign_add(np.ones((1500, 1500), np.float32))
+    assert set(loaded.call(x).numpy().flat) == {4500}

@@ -38,13 +38,12 @@ def _view_fits(s: Symbol, own: list[bool], batch: int) -> bool:
 
 def _product_fits(s: Symbol, own: list[bool], batch: int) -> bool:
     matrices, rows = s.params[:2]
-    if all(own):
-        return matrices % batch == 0
-    return own[0] and matrices == 1 and rows % batch == 0 and _is_compute_bound(rows // batch, s.inputs[1])
+    return matrices % batch == 0 if all(own) else own[0] and matrices == 1 and rows % batch == 0
 
 
-def _winograd_fits(s: Symbol, own: list[bool], batch: int) -> bool:
-    return not own[1] and _is_compute_bound(s.size // s.shape[-1] // batch // s.params**2, s.inputs[1])
+def _rows_of_example(s: Symbol, batch: int) -> int:
+    """How often one example uses each weight."""
+    return s.size // s.shape[-1] // batch // (s.params**2 if s.op == "winograd" else 1)
 
 
 #: Whether a symbol keeps the examples apart along its first axis, given which of its inputs do.
@@ -57,12 +56,14 @@ _FITS: dict[str, Callable[[Symbol, list[bool], int], bool]] = {
     "reduce": lambda s, own, batch: 0 not in s.params[1] and s.shape[0] == s.inputs[0].shape[0],
     "take": lambda s, own, batch: own == ([True, False] if s.params[0] else [False, True]),
     "product": _product_fits,
-    "window": lambda s, own, batch: not any(own[1:]),
-    "winograd": _winograd_fits,
+    **dict.fromkeys(("window", "winograd"), lambda s, own, batch: not any(own[1:])),
 }
 
 
-def _per_example(order: Sequence[Symbol], batch: int) -> dict[Symbol, None]:
+def per_example(
+    order: Sequence[Symbol], batch: int, pays: Callable[[int, Symbol], bool]
+) -> dict[Symbol, None]:
+    """The symbols that keep the examples apart, as far as `pays` says that their weights may be read for each."""
     inside: dict[Symbol, None] = {}
     after: set[Symbol] = set()
     for symbol in order:
@@ -72,6 +73,8 @@ def _per_example(order: Sequence[Symbol], batch: int) -> dict[Symbol, None]:
             inside[symbol] = None
         elif any(own) or is_late:
             able = symbol.op in _FITS and symbol.ndim and len(symbol) % batch == 0 and not symbol.loops
+            if able and symbol.op in ("product", "winograd") and not own[1]:
+                able = pays(_rows_of_example(symbol, batch), symbol.inputs[1])
             if able and not is_late and _FITS[symbol.op](symbol, own, batch):
                 inside[symbol] = None
             else:
@@ -79,13 +82,17 @@ def _per_example(order: Sequence[Symbol], batch: int) -> dict[Symbol, None]:
     return inside
 
 
+def scaled_params(symbol: Symbol, batch: int, chunk: int) -> Any:
+    if symbol.op != "product":
+        return symbol.params
+    matrices, rows, depth, hint, interleaved = symbol.params
+    matrices, rows = (matrices // batch * chunk, rows) if matrices > 1 else (1, rows // batch * chunk)
+    return matrices, rows, depth, min(hint, rows), interleaved
+
+
 def _scaled(symbol: Symbol, inputs: Sequence[Symbol], batch: int, chunk: int) -> Symbol:
-    params: Any = symbol.params
-    if symbol.op == "product":
-        matrices, rows, depth, hint, interleaved = params
-        matrices, rows = (matrices // batch * chunk, rows) if matrices > 1 else (1, rows // batch * chunk)
-        params = matrices, rows, depth, min(hint, rows), interleaved
-    copy = Symbol(symbol.op, inputs, params, (len(symbol) // batch * chunk, *symbol.shape[1:]), symbol.dtype)
+    shape = (len(symbol) // batch * chunk, *symbol.shape[1:])
+    copy = Symbol(symbol.op, inputs, scaled_params(symbol, batch, chunk), shape, symbol.dtype)
     copy.node = symbol.node
     return copy
 
@@ -110,7 +117,7 @@ def loop_over_batch(roots: Sequence[Symbol], machine: Machine) -> list[Symbol]:
     data = max((s for s in order if s.op == "input" and s.ndim > 1), key=lambda s: s.size, default=None)
     if data is None or (batch := len(data)) == 1:
         return list(roots)
-    inside = _per_example(order, batch)
+    inside = per_example(order, batch, _is_compute_bound)
     heavy, results = _bytes([s for s in inside if s.op in _HEAVY]), _needed_outside(order, inside)
     room = machine.target.cache * machine.threads
     # What the loop gathers is copied once more, which must be little beside what it keeps in cache.

@@ -27,7 +27,10 @@ from tensorlet.compiler.program import (
 from tensorlet.compiler.recipes import recipe_for
 from tensorlet.compiler.scheduling import Scheduler
 from tensorlet.compiler.steps import Check, Kernel, Loop, Machine
-from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported
+from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported, in_order
+
+#: A guess, for estimates.
+_TURNS_OF_A_LOOP = 30
 
 #: The passes that may be switched off, in order.
 OPTIONAL_PASSES: dict[str, Callable[[Sequence[Symbol], Machine], list[Symbol]]] = {
@@ -101,6 +104,19 @@ def _describe(symbol: Symbol) -> tuple[Any, ...]:
     if symbol.op == "variable":
         return "variable", symbol.params[0], symbol.shape
     return ("input", symbol.params) if symbol.op == "input" else ("result", symbol.shape, symbol.dtype.str)
+
+
+def seconds_on_numpy(trace: Trace) -> float:
+    """A rough cost of the same work without compiling it."""
+    seconds = 0.0
+    for symbol in in_order(
+        [value for value in (*trace.outputs, *trace.writes.values()) if isinstance(value, Symbol)]
+    ):
+        if symbol.inputs and symbol.op not in ("view", "reshape"):
+            terms = symbol.inputs[1].size // symbol.shape[-1] if symbol.op in ("product", "winograd") else 0
+            each = 8e-9 if symbol.op == "window" else 1e-9 + terms * 2e-11
+            seconds += (3e-6 + symbol.size * each) * _TURNS_OF_A_LOOP ** len(symbol.loops)
+    return seconds
 
 
 def build(

@@ -7,22 +7,17 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tensorlet.compiler import fusion, lowering
 from tensorlet.compiler.expressions import Expression
 from tensorlet.compiler.kernels import loops, transpose
 from tensorlet.compiler.layout import Buffer, Layout, refine
 from tensorlet.compiler.recipes import known_value
 from tensorlet.compiler.steps import Check, Loop, Machine, Step
-from tensorlet.compiler.symbols import INT64, MAPS, Axes, Symbol, in_order, stretched_axes
+from tensorlet.compiler.symbols import INT64, MAPS, Axes, Symbol, constant, in_order, stretched_axes
 
 
-def _index(op: str, *arguments: Any) -> Expression:
-    wrapped = [
-        a if isinstance(a, Expression) else Expression("constant", INT64, (), np.int64(a)) for a in arguments
-    ]
-    return Expression(op, INT64, tuple(wrapped))
+def _index(op: str, *arguments: Expression) -> Expression:
+    return Expression(op, INT64, arguments)
 
 
 class Scheduler:
@@ -61,7 +56,8 @@ class Scheduler:
     def value(self, symbol: Symbol) -> Expression:
         if symbol not in self._values:
             scalar = known_value(symbol) if symbol.size == 1 else None
-            if scalar is not None:
+            # Sizes and counts are read from memory, so that a kernel does not depend on them.
+            if scalar is not None and (symbol.dtype.kind != "i" or scalar.item() in (-1, 0, 1)):
                 self._values[symbol] = Expression("constant", symbol.dtype, (), scalar)
             elif symbol.op == "reshape":
                 self._values[symbol] = self.value(symbol.inputs[0])
@@ -135,7 +131,11 @@ class Scheduler:
     def _offsets(self, indices: Symbol, limit: int, stride: int, before: int, after: int) -> Expression:
         """Indices as offsets that stay inside their buffer, repeated around as `take` lays them out."""
         wide = Expression("astype", INT64, (self.value(indices),))
-        offsets = _index("multiply", _index("minimum", _index("maximum", wide, 0), limit - 1), stride)
+        zero, last, step = (
+            self.viewed(self.value(constant(number, INT64)), (), (indices.size,), ((None, 0),))
+            for number in (0, limit - 1, stride)
+        )
+        offsets = _index("multiply", _index("minimum", _index("maximum", wide, zero), last), step)
         return self.viewed(
             offsets, (indices.size,), (before, indices.size, after), ((None, 0), (0, 1), (None, 0))
         )

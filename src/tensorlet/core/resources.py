@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,16 @@ _versions = itertools.count(1)
 def _is_alone(held: list[Any]) -> bool:
     """Whether only this list leads to its array's memory. A view counts as a reference to its base."""
     return has_holders(held, 0) and held[0].flags.owndata and held[0].flags.carray
+
+
+class StoredValue(NamedTuple):
+    """A source from which a value can be read again, and what names its stored bytes."""
+
+    read: Callable[[], Any]
+    origin: Any
+
+    def __call__(self) -> Any:
+        return self.read()
 
 
 class VariableState:
@@ -43,6 +53,11 @@ class VariableState:
     @property
     def is_initialized(self) -> bool:
         return self.version != 0
+
+    @property
+    def origin(self) -> Any:
+        """Names the stored bytes that the value came from, the same in every process, or is None."""
+        return getattr(self._source, "origin", None)
 
     @property
     def value_shape(self) -> tuple[int, ...] | None:

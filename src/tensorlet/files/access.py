@@ -272,9 +272,10 @@ class PositionedFile:
             self._file: Any = filesystem.open(name, "rb")
             self.close = weakref.finalize(self, self._file.close)
             self._local = filesystem is LOCAL
-            self.size: int = (
-                os.fstat(self._file.fileno()).st_size if self._local else filesystem.stat(name).length
-            )
+            status = os.fstat(self._file.fileno()) if self._local else None
+            self.size: int = status.st_size if status else filesystem.stat(name).length
+        #: Differs for another local file, or for this one once it is written to.
+        self.identity = status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
 
     def check_range(self, offset: int, size: int) -> None:
         if offset < 0 or size < 0 or offset + size > self.size:

@@ -136,6 +136,14 @@ class BundleReader(slices.CheckpointReader):
             for extents in map(slices.extents_from_proto, full.slices)
         ]
 
+    def stored_bytes(self) -> int:
+        return sum(self._entry(name).size for name in self.names())
+
+    def origin(self, name: str) -> Any:
+        """Tells a tensor's stored bytes from any others: by their checksum, their place and their file."""
+        entry = self._entry(name)
+        return None if entry.slices else (entry.crc32c, entry.offset, self._shard(entry.shard_id).identity)
+
     def verify(self, name: str) -> None:
         entry, (dtype, shape) = self._entry(name), self.spec(name)
         if not entry.slices and not dtype.numpy.hasobject and entry.size == math.prod(shape) * dtype.size:

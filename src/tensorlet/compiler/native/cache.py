@@ -1,21 +1,29 @@
-"""The disk cache of machine code and programs. A damaged or unwritable one costs time only."""
+"""The disk cache of machine code, programs and packed weights. A damaged or unwritable one costs time only."""
 
 from __future__ import annotations
 
 import hashlib
+import mmap
 import os
 import re
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tensorlet.formats.coding import crc32c
 
 #: Past this many bytes, the entries that were used longest ago go.
-LIMIT = 512 << 20
+LIMIT = 4 << 30
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _DIGEST_SIZE = 32
+_HUGE_PAGE = 2 << 20
 #: Whatever else the user keeps in the folder is left alone.
-_ENTRY = re.compile(r"[0-9a-f]{40}\.(o|plan)")
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(o|plan|weights)")
 #: Bytes written since the folder was last measured. It starts full, so that the first write measures it.
 _unmeasured = LIMIT
 
@@ -47,38 +55,80 @@ def _checksum(name: str, content: bytes) -> bytes:
     return hashlib.sha256(name.encode() + content).digest()
 
 
-def read(name: str) -> bytes | None:
-    path = os.path.join(directory(), name)
-    try:
-        with open(path, "rb") as file:
-            status = os.fstat(file.fileno())
-            # An entry is run as code, so nobody else may have been able to write it.
-            if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-                return None
-            checksum, content = file.read(_DIGEST_SIZE), file.read()
-    except OSError:
-        return None
-    with suppress(OSError):
-        os.utime(path)
-    return content if checksum == _checksum(name, content) else None
+@contextmanager
+def _opened(name: str) -> Iterator[BinaryIO]:
+    with open(os.path.join(directory(), name), "rb") as file:
+        status = os.fstat(file.fileno())
+        # An entry is run as code, so nobody else may have been able to write it.
+        if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+            raise PermissionError(name)
+        yield file
+        with suppress(OSError):
+            os.utime(file.fileno())
 
 
-def write(name: str, content: bytes) -> None:
+def _store(name: str, pieces: Iterable[Any]) -> None:
     global _unmeasured
     path = os.path.join(directory(), name)
     partial = f"{path}.{os.getpid()}.{threading.get_ident()}.partial"
     try:
-        os.makedirs(directory(), 0o700, exist_ok=True)
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(_checksum(name, content) + content)
-        os.replace(partial, path)
-        _unmeasured += len(content)
-        if _unmeasured > LIMIT // 16:
-            _unmeasured = 0
-            _trim()
-    except OSError:
+        with suppress(OSError):
+            os.makedirs(directory(), 0o700, exist_ok=True)
+            with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", 0) as file:
+                written = [file.write(piece) == len(piece) for piece in pieces]
+                _unmeasured += file.tell()
+            if all(written):
+                os.replace(partial, path)
+            if _unmeasured > LIMIT // 16:
+                _unmeasured = 0
+                _trim()
+    finally:
         with suppress(OSError):
             os.remove(partial)
+
+
+def read(name: str) -> bytes | None:
+    with suppress(OSError), _opened(name) as file:
+        checksum, content = file.read(_DIGEST_SIZE), file.read()
+        if checksum == _checksum(name, content):
+            return content
+    return None
+
+
+def write(name: str, content: bytes) -> None:
+    _store(name, [_checksum(name, content) + content])
+
+
+def _in_huge_pages(name: str, pieces: Iterable[Any]) -> Iterator[Any]:
+    """Whole, aligned blocks let the system map the file with huge pages. A checksum follows them."""
+    block, used, crc = np.empty(_HUGE_PAGE, np.uint8), 0, crc32c(name.encode())
+    for piece in pieces:
+        rest = np.frombuffer(piece, np.uint8)
+        crc = crc32c(rest, crc) if len(rest) else crc
+        while len(rest):
+            taken, rest = rest[: _HUGE_PAGE - used], rest[_HUGE_PAGE - used :]
+            block[used : used + len(taken)] = taken
+            used = (used + len(taken)) % _HUGE_PAGE
+            if not used:
+                yield block
+    yield block[:used].tobytes() + crc.to_bytes(4, "little")
+
+
+def _map(name: str, size: int) -> Any:
+    with suppress(OSError, ValueError), _opened(name) as file:
+        whole = np.frombuffer(mmap.mmap(file.fileno(), size + 4, access=mmap.ACCESS_READ), np.uint8)
+        if crc32c(whole[:size], crc32c(name.encode())).to_bytes(4, "little") == whole[size:].tobytes():
+            return whole[:size]
+    return None
+
+
+def mapped(name: str, size: int, pieces: Callable[[], Iterable[Any]]) -> Any:
+    """A large entry as read-only bytes, which `pieces` gives if it is missing. None if it cannot be kept."""
+    found = _map(name, size)
+    if found is None and size <= LIMIT // 2:
+        _store(name, _in_huge_pages(name, pieces()))
+        found = _map(name, size)
+    return found
 
 
 def _trim() -> None:

@@ -9,7 +9,8 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 
 _lock = threading.RLock()
 _serial = itertools.count()
+_spare_machines: dict[Target, list[Any]] = {}
+_MOST_COMPILERS = 8
+_RELEASE_EVERY = 12
 _loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
 # A child of a fork must not inherit LLVM in the middle of another thread's work.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -33,7 +37,6 @@ def name_of(description: object, target: Target) -> str:
     return disk.key(description, target, llvmlite.__version__, disk.source_digest("compiler")) + ".o"
 
 
-@cache
 def _target_machine(target: Target) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -61,10 +64,30 @@ def kernel_text(kernel: Kernel, target: Target) -> str:
     return module_text(builder)
 
 
+def _emit_object(machine: Any, module: Any) -> bytes:
+    """llvmlite holds one lock around every call. This one needs none, as its arguments are the thread's own."""
+    unlocked = getattr(llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
+    if unlocked is None:
+        return machine.emit_object(module)
+    with llvm.ffi.OutputString() as message:
+        if not (buffer := unlocked(machine, module, 1, message)):
+            raise RuntimeError(str(message))
+    try:
+        return ctypes.string_at(
+            llvm.ffi.lib.LLVMPY_GetBufferStart(buffer), llvm.ffi.lib.LLVMPY_GetBufferSize(buffer)
+        )
+    finally:
+        llvm.ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
 def compile_object(text: str, target: Target) -> bytes:
     """The builder's code is already vectorised and unrolled, so little is left for LLVM's optimiser."""
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    spare = _spare_machines.setdefault(target, [])
+    try:
+        machine = spare.pop()
+    except IndexError:
         machine = _target_machine(target)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()
         with (
@@ -75,7 +98,9 @@ def compile_object(text: str, target: Target) -> bytes:
             passes.add_sroa_pass()
             passes.add_simplify_cfg_pass()
             passes.run(module, builder)
-        return machine.emit_object(module)
+        image = _emit_object(machine, module)
+    spare.append(machine)
+    return image
 
 
 class Library:
@@ -113,17 +138,52 @@ def is_ready(name: str) -> bool:
     return name in _loaded or os.path.exists(os.path.join(disk.directory(), name))
 
 
+def _compile_all(texts: Mapping[str, Callable[[], str]], target: Target, threads: int) -> dict[str, bytes]:
+    images: dict[str, bytes] = {}
+    waiting = iter(texts)
+
+    def work(is_helper: bool) -> None:
+        for name in waiting:
+            # The caller meets the same error itself, below.
+            with suppress(*[Exception] * is_helper):
+                images[name] = compile_object(texts[name](), target)
+            if len(images) % _RELEASE_EVERY == 0:
+                release_llvm()
+
+    helpers = [
+        threading.Thread(target=work, args=[True])
+        for _ in range(min(threads, _MOST_COMPILERS, len(texts) // 2) - 1)
+    ]
+    try:
+        for helper in helpers:
+            helper.start()
+        work(False)
+    finally:
+        list(waiting)
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
+    return {name: images.get(name) or compile_object(text(), target) for name, text in texts.items()}
+
+
 def load(
-    name: str, target: Target, text: Callable[[], str] | None, symbols: Sequence[str] = ("kernel",)
-) -> Library | None:
-    """From memory, from disk or from its IR. None if it would have to be compiled and there is no `text`."""
+    names: Sequence[str],
+    texts: Mapping[str, Callable[[], str]],
+    target: Target,
+    threads: int = 1,
+    symbols: Sequence[str] = ("kernel",),
+) -> dict[str, Library] | None:
+    """Each from memory, from disk or from its IR. None if one would have to be compiled and has no text."""
     with _lock:
-        library = _loaded.get(name)
-        if library is None:
-            image = disk.read(name)
-            if image is None:
-                if text is None:
-                    return None
-                disk.write(name, image := compile_object(text(), target))
-            library = _loaded[name] = Library(image, symbols)
-        return library
+        libraries = {name: library for name in names if (library := _loaded.get(name))}
+        images = {name: disk.read(name) for name in names if name not in libraries}
+        missing = [name for name, image in images.items() if image is None]
+        if any(name not in texts for name in missing):
+            return None
+        for name, compiled in _compile_all({name: texts[name] for name in missing}, target, threads).items():
+            disk.write(name, compiled)
+            images[name] = compiled
+        for name, image in images.items():
+            libraries[name] = _loaded[name] = Library(image or b"", symbols)
+        if len(images) >= _RELEASE_EVERY:
+            release_llvm()
+        return libraries

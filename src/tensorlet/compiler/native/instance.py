@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 #: Cycles between returns to Python, where Ctrl-C and deadlines are noticed.
 _BUDGET = 200_000_000
-#: A program with so many kernels is a whole model, after which LLVM is not likely to be needed soon.
-_MANY_KERNELS = 16
 
 Runner = Callable[..., list[Any]]
 
@@ -32,15 +30,9 @@ def load_kernels(
     program: Program, target: Target, kernels: Mapping[str, Kernel]
 ) -> dict[str, code.Library] | None:
     """None if one is neither cached nor among `kernels`."""
-    libraries = {}
-    for name in dict.fromkeys(name for _, name in program.kernel_uses):
-        library = code.load(
-            name, target, partial(code.kernel_text, kernels[name], target) if name in kernels else None
-        )
-        if library is None:
-            return None
-        libraries[name] = library
-    return libraries
+    names = list(dict.fromkeys(name for _, name in program.kernel_uses))
+    texts = {name: partial(code.kernel_text, kernel, target) for name, kernel in kernels.items()}
+    return code.load(names, texts, target, program.threads)
 
 
 class Instance:
@@ -56,8 +48,6 @@ class Instance:
         self._pool = threads.pool(target)
         if any(program.words[at - ACTION + TASKS] > 1 for at, _ in program.kernel_uses):
             self._pool.grow(program.threads)
-        if len(libraries) >= _MANY_KERNELS:
-            code.release_llvm()
         self._versions = [state.version for state in states]
         self._weights = weights.prepare(program.weights, states, self._versions)
         self._folded = {

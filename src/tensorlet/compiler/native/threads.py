@@ -7,7 +7,6 @@ import os
 import signal
 import threading
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -47,9 +46,10 @@ class Pool:
     def __init__(self, target: Target) -> None:
         _check_object_layout()
         self._libc = ctypes.CDLL(None)
-        library: Any = code.load(
-            code.name_of("driver", target), target, lambda: _driver_text(target), ("run", "worker")
-        )
+        name = code.name_of("driver", target)
+        [library] = (
+            code.load([name], {name: lambda: _driver_text(target)}, target, 1, ("run", "worker")) or {}
+        ).values()
         library.keep_for_ever()
         self._library = library
         #: Takes a tuple of the frame and the arguments, and releases the GIL.

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import ctypes
+import hashlib
 import math
 import mmap
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler.recipes import Recipe, evaluate
+from tensorlet.compiler.native import cache
+from tensorlet.compiler.recipes import Item, Recipe, evaluate
 from tensorlet.core import errors
 from tensorlet.core.arrays import aligned_empty
 from tensorlet.core.resources import VariableState
 
 _HUGE_PAGE = 2 << 20
+#: Weights of this many bytes are kept in the disk cache and mapped from there, if they come from a file.
+_MAPPED_FROM = 4 << 20
 _prepared: weakref.WeakValueDictionary[Any, Weight] = weakref.WeakValueDictionary()
 
 
@@ -35,6 +40,12 @@ def allocate(size: int) -> Any:
     return whole[start : start + size]
 
 
+def _return_free_memory() -> None:
+    """glibc would keep what packing and compiling have freed, which is tens of megabytes."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class Weight:
     __slots__ = ("__weakref__", "address", "array", "recipe")
 
@@ -43,11 +54,11 @@ class Weight:
         self.array, self.address, self.recipe = array, array.ctypes.data, recipe
 
 
-def _identity(recipe: Recipe, versions: Sequence[int]) -> Any:
-    def leaf(item: Any) -> Any:
+def _identity(recipe: Recipe, variables: Sequence[Any], large_constant: Callable[[Any], Any]) -> Any:
+    def leaf(item: Item) -> Any:
         if item.op == "variable":
-            return versions[item.params[0]]
-        return item.params.tobytes() if item.params.size <= 4096 else id(item.params)
+            return variables[item.params[0]]
+        return item.params.tobytes() if item.params.size <= 4096 else large_constant(item.params)
 
     return tuple(item if item.arguments else item._replace(params=leaf(item)) for item in recipe)
 
@@ -57,29 +68,68 @@ def _size(recipe: Recipe) -> int:
     return size + -size % 64
 
 
+def _variables(recipe: Recipe) -> list[Item]:
+    return [item for item in recipe if item.op == "variable"]
+
+
+def _values(recipes: Sequence[Recipe], states: Sequence[VariableState]) -> Iterator[Any]:
+    for recipe in recipes:
+        yield evaluate(recipe, states)
+        for item in _variables(recipe):
+            if _size((item,)) > 1 << 14:
+                states[item.params[0]].release()
+
+
+def _mapped(recipes: Sequence[Recipe], states: Sequence[VariableState]) -> Any:
+    """The weights, one after another, from the disk cache. None if they cannot be kept there."""
+    origins = [state.origin for state in states]
+    if any(origins[item.params[0]] is None for recipe in recipes for item in _variables(recipe)):
+        return None
+    contents = [
+        _identity(recipe, origins, lambda array: hashlib.sha256(array.tobytes()).digest())
+        for recipe in recipes
+    ]
+    name = cache.key(contents, cache.source_digest("compiler")) + ".weights"
+
+    def pieces() -> Iterator[Any]:
+        for recipe, value in zip(recipes, _values(recipes, states)):
+            yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+            yield bytes(_size(recipe) - value.nbytes)
+        _return_free_memory()
+        if origins != [state.origin for state in states]:
+            raise OSError("a variable was assigned meanwhile")
+
+    return cache.mapped(name, sum(map(_size, recipes)), pieces)
+
+
+def _laid_out(recipes: Sequence[Recipe], states: Sequence[VariableState]) -> list[Any]:
+    starts = np.cumsum([0, *map(_size, recipes)]).tolist()
+    stored = (
+        _mapped(recipes, states) if starts[-1] >= _MAPPED_FROM and any(map(_variables, recipes)) else None
+    )
+    slab = allocate(starts[-1]) if stored is None else stored
+    arrays = [
+        np.ndarray(recipe[-1].shape, recipe[-1].dtype, slab, start) for recipe, start in zip(recipes, starts)
+    ]
+    for array, value in zip(arrays, _values(recipes, states) if stored is None else ()):
+        array[...] = value
+    return arrays
+
+
 def prepare(
     recipes: Sequence[Recipe], states: Sequence[VariableState], versions: Sequence[int]
 ) -> list[Weight]:
-    keys = [_identity(recipe, versions) for recipe in recipes]
+    keys = [_identity(recipe, versions, id) for recipe in recipes]
     found = {key: weight for key in keys if (weight := _prepared.get(key))}
     missing = {key: recipe for key, recipe in zip(keys, recipes) if key not in found}
-    # A large variable or constant that is used as it is, such as an embedding table, is not copied.
-    as_is = {key for key, recipe in missing.items() if len(recipe) == 1 and _size(recipe) > 1 << 16}
-    slab, start = allocate(sum(_size(recipe) for key, recipe in missing.items() if key not in as_is)), 0
-    for key, recipe in missing.items():
-        last = recipe[-1]
-        if any(item.op == "variable" and states[item.params[0]].value_shape != item.shape for item in recipe):
+    for key, recipe in list(missing.items()):
+        if any(states[item.params[0]].value_shape != item.shape for item in _variables(recipe)):
             raise errors.AbortedError("Another thread changed the shape of a variable as a call began.")
-        if key in as_is:
-            array = np.require(
-                states[last.params[0]].read() if last.op == "variable" else last.params, requirements="CA"
-            )
-        else:
-            array = np.ndarray(last.shape, last.dtype, slab, start)
-            array[...] = evaluate(recipe, states)
-            start += _size(recipe)
-            for item in recipe:
-                if item.op == "variable" and _size((item,)) > 1 << 14:
-                    states[item.params[0]].release()
+        # A large variable or constant that is used as it is, such as an embedding table, is not copied.
+        if len(recipe) == 1 and _size(recipe) > 1 << 16:
+            [leaf] = missing.pop(key)
+            array = states[leaf.params[0]].read() if leaf.op == "variable" else leaf.params
+            found[key] = _prepared[key] = Weight(np.require(array, requirements="CA"), recipe)
+    for (key, recipe), array in zip(missing.items(), _laid_out(list(missing.values()), states)):
         found[key] = _prepared[key] = Weight(array, recipe)
     return [found[key] for key in keys]

@@ -10,7 +10,7 @@ from typing import Any
 
 from tensorlet.core import dtypes, errors, nest
 from tensorlet.core.arrays import box
-from tensorlet.core.resources import VariableState
+from tensorlet.core.resources import StoredValue, VariableState
 from tensorlet.core.sites import EAGER_SCOPE, Scope
 from tensorlet.core.specs import TypeSpec
 from tensorlet.core.tensor import EagerTensor
@@ -33,6 +33,7 @@ from tensorlet.transforms.tracing.parameters import Parameters
 
 _LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
 _MAX_LIST_LENGTH = 1 << 24
+_LAZY_FROM_BYTES = 8 << 20
 
 
 def load(
@@ -358,21 +359,15 @@ class _Loader:
         if not access.exists(bundle.index_path(prefix)):
             raise FileNotFoundError(f"The SavedModel's variables are missing: there is no {prefix}.index.")
         reader = bundle.BundleReader(prefix)
-        # Only a local file is sure to stay readable while it is held open.
-        is_local = access.local_path(prefix) is not None
-        signatures = getattr(root, "signatures", None)
-        needed = {
-            id(variable)
-            for signature in (signatures.values() if isinstance(signatures, loaded.SignatureMap) else ())
-            for variable in getattr(signature, "variables", ())
-        }
+        # A large model's values are read when they are needed, which they never are if their packed form is
+        # cached. Only a local file is sure to stay readable while it is held open.
+        is_lazy = access.local_path(prefix) is not None and reader.stored_bytes() >= _LAZY_FROM_BYTES
 
         def fetch(variable: Variable, key: str) -> tuple[Any, Callable[[], Any] | None]:
-            source = functools.partial(reader.read, key) if is_local else None
-            if source is None or id(variable) in needed:
-                return reader.read(key), source
+            if not is_lazy:
+                return reader.read(key), None
             reader.verify(key)
-            return None, source
+            return None, StoredValue(functools.partial(reader.read, key), reader.origin(key))
 
         restoration = Restoration(reader, fetch)
         restoration.start(root)
