@@ -46,6 +46,12 @@ def test_an_error_stays_until_it_is_cleared():
             bad.numpy()
 
 
+def test_ragged_tensors_are_checked_in_order():
+    with pytest.raises(tf.errors.InvalidArgumentError), tf.experimental.async_scope():
+        assert tf.RaggedTensor.from_row_lengths(tf.range(3) + 1, tf.range(2) + 1).to_list() == [[1], [2, 3]]
+        tf.RaggedTensor.from_row_lengths(tf.range(3), tf.range(2) + 2)
+
+
 def test_the_end_of_a_scope_raises():
     with pytest.raises(tf.errors.InvalidArgumentError), tf.experimental.async_scope():
         failing()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,9 @@ def require(condition: Any, message: str, result: Any) -> Any:
     holds = every(condition)
     known = holds._fact.value
     if known is None:
-        with holds.graph.control_dependencies([raw.Assert(holds, [message])]):
+        check = raw.Assert(holds, [message])
+        # On a device, or in asynchronous mode, ops run in order and there is no node to wait for.
+        with nullcontext() if check is None else holds.graph.control_dependencies([check]):
             return raw.Identity(result)
     if not known:
         raise errors.InvalidArgumentError(message)

@@ -63,11 +63,13 @@ class PendingTensor(FetchedTensor):
 
     @property
     def _fact(self) -> Fact:
-        return self._expected if shapes.is_known(self._expected.shape) else self.wait()._fact
+        # Eager code counts on knowing the values of sizes and axes.
+        is_enough = shapes.is_known(self._expected.shape) and not self.dtype.is_integer
+        return self._expected if is_enough else self.wait()._fact
 
     @property
     def _shape(self) -> shapes.Shape:
-        return self._fact.shape
+        return self._expected.shape if shapes.is_known(self._expected.shape) else self.wait()._shape
 
     @property
     def device(self) -> str:
