@@ -86,7 +86,7 @@ class HostDevice(Device):
             if scope is EAGER_SCOPE:
                 return bound.run(arrays)
             return QUIET.copy().run(bound.runner(Site("", scope, scope.state_of(bound))), *arrays)
-        except KERNEL_ERRORS as error:  # type: ignore[misc]
+        except KERNEL_ERRORS as error:
             raise bound.explain(error, arrays) from None
         finally:
             state.running_on = before
