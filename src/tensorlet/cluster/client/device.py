@@ -101,7 +101,7 @@ class RemoteDevice(Device):
         return op_id
 
     def attracts(self, bound: Bound) -> bool:
-        """As in TensorFlow, an op that nothing placed runs on the client. But a tensor list cannot go there."""
+        """As in TensorFlow, an op that nothing placed runs on the client, unless that means moving a variant."""
         return dtypes.variant in bound.input_dtypes
 
     def _check_open(self) -> None:
@@ -118,6 +118,14 @@ class RemoteDevice(Device):
         """A tensor for a handle that another client owns."""
         handle = self._handle(op_id, index, dtype, _FINISHED, is_owned=False)
         return DeviceTensor(self, handle, dtype, () if dtype is dtypes.resource else None, held)
+
+    def borrow_resource(self, tensor: EagerTensor, held: Any) -> DeviceTensor:
+        """A tensor for a resource of this device whose handle came by value, and goes back that way."""
+        borrowed = self.borrow(0, 0, dtypes.resource, held)
+        borrowed.payload.reference = b"".join(
+            encoding.nested(10, encoding.nested(2, encoding.tensor_pieces(tensor)))
+        )
+        return borrowed
 
     def _item(self, op_id: int, bound: Bound, inputs: Sequence[Any]) -> encoding.Pieces:
         pieces = [encoding.integer(1, op_id), self._describer.describe(bound)]
@@ -159,8 +167,8 @@ class RemoteDevice(Device):
         return self.peer.call("Enqueue", serialized=request).queue_response[0]
 
     def _check_movable(self, tensor: Any) -> None:
-        if not tensor.dtype.is_numpy_compatible:
-            raise errors.UnimplementedError(f"A {tensor.dtype.name} tensor cannot be copied to another task.")
+        if tensor.dtype is dtypes.resource:
+            raise errors.UnimplementedError("A resource cannot be copied to another task.")
         size = (shapes.count(tensor._shape) or 0) * tensor.dtype.size
         encoding.check_size(size, self._limit, f"A {tensor.dtype.name} tensor of shape {tensor.shape}")
 
@@ -176,7 +184,7 @@ class RemoteDevice(Device):
         reply.handles = [handle := self._handle(op_id, 0, tensor.dtype, reply)]
         self._stream.submit(reply)
         handle.value = tensor if reply.size <= SMALL_BYTES else None
-        return DeviceTensor(self, handle, tensor.dtype, tensor._shape)
+        return DeviceTensor(self, handle, tensor.dtype, tensor._shape, tensor._fact.handle)
 
     def _value_at_hand(self, tensor: DeviceTensor) -> EagerTensor | None:
         """Waits for a tensor. A tensorlet worker sends small values with its reply."""
@@ -232,7 +240,7 @@ class RemoteDevice(Device):
         }
         source._run_now(self._new_id(), Bound(registry.lookup("_Send"), {"T": tensor.dtype, **route}), tensor)
         [copy] = self.execute(Bound(registry.lookup("_Recv"), {"tensor_type": tensor.dtype, **route}), [])
-        return DeviceTensor(self, copy.payload, tensor.dtype, tensor._shape)
+        return DeviceTensor(self, copy.payload, tensor.dtype, tensor._shape, tensor.held)
 
     def synchronize(self) -> None:
         self._stream.synchronize()

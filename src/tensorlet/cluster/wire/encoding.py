@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tensorlet.cluster.wire import handles
 from tensorlet.core import dtypes, errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensor import EagerTensor
@@ -60,20 +61,19 @@ def _tensor_header(dtype: DType, shape: tuple[int, ...], size: int) -> bytes:
     return integer(1, dtype.as_datatype_enum) + shape_field(2, shape) + _header(4, size)
 
 
-def tensor_pieces(tensor: EagerTensor) -> Pieces:
-    """A `TensorProto`."""
+def tensor_pieces(tensor: EagerTensor, device: str = "") -> Pieces:
+    """A `TensorProto`. A resource's needs the name of its device."""
     array, dtype = tensor._array, tensor.dtype
     if dtype is dtypes.string:
         strings = b"".join([field(8, item) for item in array.flat])
         return [integer(1, dtype.as_datatype_enum), shape_field(2, array.shape), strings]
     if not dtype.is_numpy_compatible:
-        raise errors.UnimplementedError(f"A {dtype.name} tensor cannot be copied to another task.")
+        return [handles.to_proto(tensor, device).SerializeToString()]
     content = array.tobytes() if array.nbytes <= _COPIED_BYTES else tensors.bytes_of(array)
     return [_tensor_header(dtype, array.shape, array.nbytes), content]
 
 
-def read_tensor(proto: Any) -> EagerTensor:
-    return EagerTensor(*tensors.tensor_to_array(proto))
+read_tensor = handles.from_proto
 
 
 def check_size(size: int, limit: int, what: str) -> None:

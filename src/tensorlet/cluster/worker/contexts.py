@@ -15,6 +15,7 @@ from tensorlet.cluster.collectives.transport import ClusterTransport
 from tensorlet.cluster.spec import Task
 from tensorlet.cluster.wire import encoding, methods
 from tensorlet.cluster.wire.encoding import Pieces
+from tensorlet.cluster.wire.handles import ForeignResource
 from tensorlet.cluster.wire.peers import Peers
 from tensorlet.cluster.worker.functions import Functions
 from tensorlet.cluster.worker.operations import Prepared
@@ -139,6 +140,16 @@ class ClientContext:
             return self._find(given.remote_handle)
         return encoding.read_tensor(given.tensor)
 
+    def _at_home(self, tensor: Any) -> Any:
+        """In place of the handle of another task's resource, a tensor of that task's device."""
+        is_handle = tensor.dtype is dtypes.resource and isinstance(tensor, EagerTensor)
+        if not (is_handle and isinstance(held := tensor._array[()], ForeignResource)):
+            return tensor
+        home: Any = self._with_remote_devices().device(held.proto.device)
+        if home.is_host:
+            raise errors.NotFoundError(f"{home.name} has no resource '{held.proto.name}'.")
+        return home.borrow_resource(tensor, handle_from_protos(held.proto.dtypes_and_shapes))
+
     def _prepare(self, operation: Any) -> Prepared:
         key = (operation.name, *operation.attrs)
         found = self._prepared.get(key)
@@ -155,6 +166,8 @@ class ClientContext:
         bound, rendezvous = prepared.bound, self._worker.rendezvous
         if tuple([tensor.dtype for tensor in inputs]) != bound.input_dtypes:
             bound.op.check_inputs(bound, inputs)
+        if not prepared.component and prepared.name != "_Send" and dtypes.resource in bound.input_dtypes:
+            inputs = list(map(self._at_home, inputs))
         is_local = all(isinstance(tensor, EagerTensor) for tensor in inputs)
         if bound.functions and not prepared.component and (prepared.spans_tasks or not is_local):
             inputs = [
@@ -233,7 +246,7 @@ class ClientContext:
         adds_small = adds_small and all(map(encoding.is_small, outputs))
         if adds_small or operation.id == _BY_VALUE:
             for tensor in outputs:
-                pieces += encoding.nested(2, encoding.tensor_pieces(tensor))
+                pieces += encoding.nested(2, encoding.tensor_pieces(tensor, operation.device))
         if not adds_small:
             limit = self._worker.settings.max_message_bytes
             encoding.check_size(encoding.size_of(pieces), limit, f"The result of {operation.name}")
@@ -248,7 +261,7 @@ class ClientContext:
                 if is_local
                 else self._find(given.remote_handle)
             )
-            if isinstance(member, EagerTensor):
+            if isinstance(member := self._at_home(member), EagerTensor):
                 home = self._device(given.local_handle.device if is_local else given.remote_handle.device)
                 member = home.copy_in(member)
             members.append(member)

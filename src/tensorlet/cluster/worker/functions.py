@@ -71,6 +71,10 @@ class Functions:
         library = protos.FunctionDefLibrary(function=[found[key] for key in sorted(found)])
         for definition in library.function:
             restore_plain_ops(definition)
+            for node_def in definition.node_def:
+                # On a CPU, all memory is the host's.
+                if node_def.op in ("_HostSend", "_HostRecv"):
+                    node_def.op = node_def.op.replace("Host", "")
         return Library(library, self._rights)[name]
 
     def library_for(self, node_def: Any) -> Library:

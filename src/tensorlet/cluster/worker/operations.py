@@ -42,11 +42,12 @@ class Prepared:
         self.may_wait = bool(bound.functions) or self.name.startswith(
             ("_Recv", "Recv", "Collective", "Queue")
         )
-        own = as_spec(str(task))
-        pins = {
-            as_spec(as_spec(node.device).task_name) for f in bound.functions for node in reachable_nodes(f)
-        }
-        self.spans_tasks = not all(pin.matches(own) for pin in pins)
+        self._task = as_spec(str(task))
+
+    @cached_property
+    def spans_tasks(self) -> bool:
+        names = {node.device for function in self.bound.functions for node in reachable_nodes(function)}
+        return not all(as_spec(as_spec(name).task_name).matches(self._task) for name in names)
 
     @cached_property
     def component(self) -> Any:

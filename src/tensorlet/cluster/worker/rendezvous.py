@@ -62,7 +62,7 @@ class Rendezvous:
         value = self._take(request.step_id, ";".join([parts[0], f"{incarnation:016x}", *parts[2:]]))
         if value is None:
             return protos.RecvTensorResponse(is_dead=True).SerializeToString()
-        pieces = encoding.nested(1, encoding.tensor_pieces(value))
+        pieces = encoding.nested(1, encoding.tensor_pieces(value, parts[0]))
         encoding.check_size(encoding.size_of(pieces), self._limit, f"A tensor of shape {value.shape}")
         return b"".join(pieces)
 
