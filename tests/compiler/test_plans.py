@@ -231,9 +231,8 @@ def test_every_kind_of_kernel_compiles_for_neon(monkeypatch):
         driver.text(target.NEON),
         *(code.kernel_text(kernel, target.NEON) for kernel in kernels.values()),
     ]
-    for text in texts:
-        aarch64 = 183
-        assert code.compile_object(text, target.NEON)[18] == aarch64
+    aarch64 = 183
+    assert {image[18] for image in code.compile_objects(texts, target.NEON, 2)} == {aarch64}
 
 
 def test_a_target_that_the_cpu_lacks_is_refused(monkeypatch):

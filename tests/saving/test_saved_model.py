@@ -220,10 +220,13 @@ def test_a_narrower_function_of_a_loaded_one_is_a_signature(folders, tmp_path):
     assert_array_equal(signature(**{"one/row": tensorflow.constant([4])})["output_0"], [6])
 
 
-def test_only_what_signatures_use_is_held_in_memory(folders):
+@pytest.mark.parametrize("counts_as_large", [False, True])
+def test_a_large_model_reads_values_only_when_they_are_needed(folders, counts_as_large, monkeypatch):
+    if counts_as_large:
+        monkeypatch.setattr("tensorlet.saving.loading.loader._LAZY_FROM_BYTES", 0)
     model = tf.saved_model.load(folders / "tensorflow")
     unused = model.parts[1]["a/b"]
-    assert (model.scale.state._array is None, unused.state._array is None) == (False, True)
+    assert (model.scale.state._array is None) == (unused.state._array is None) == counts_as_large
     model.scale.state.release()
     assert (model.scale.numpy().tolist(), unused.numpy()) == ([1, 2], 5)
     assert "concrete_functions" not in vars(model.pick)

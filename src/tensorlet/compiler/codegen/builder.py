@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Type(NamedTuple):
         return cls(dtype.kind, 1 if dtype.kind == "b" else dtype.itemsize * 8)
 
     def times(self, lanes: int) -> Type:
-        return Type(self.kind, self.bits, lanes, self.is_pointer)
+        return self if lanes == self.lanes else Type(self.kind, self.bits, lanes, self.is_pointer)
 
     @property
     def pointer(self) -> Type:
@@ -41,9 +42,14 @@ class Type(NamedTuple):
         return f"v{self.lanes}{scalar}" if self.lanes > 1 else scalar
 
     def __str__(self) -> str:
-        floating = "float" if self.bits == 32 else "double"
-        scalar = "ptr" if self.is_pointer else floating if self.kind == "f" else f"i{self.bits}"
-        return f"<{self.lanes} x {scalar}>" if self.lanes > 1 else scalar
+        return _spelled(self)
+
+
+@cache
+def _spelled(kind: Type) -> str:
+    floating = "float" if kind.bits == 32 else "double"
+    scalar = "ptr" if kind.is_pointer else floating if kind.kind == "f" else f"i{kind.bits}"
+    return f"<{kind.lanes} x {scalar}>" if kind.lanes > 1 else scalar
 
 
 BOOL, BYTE, I32, I64, F32 = Type("b", 1), Type("u", 8), Type("i", 32), Type("i", 64), Type("f", 32)
@@ -82,7 +88,7 @@ class Value:
         self.builder, self.type, self.text, self.literal = builder, kind, text, literal
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        return f"{_spelled(self.type)} {self.text}"
 
     __add__, __radd__ = _operator("+"), _operator("+", True)
     __sub__, __rsub__ = _operator("-"), _operator("-", True)
@@ -201,7 +207,9 @@ class Builder:
 
     def unify(self, *values: Any) -> list[Value]:
         kinds = [value.type for value in values if isinstance(value, Value)] or [I64]
-        kind = kinds[0].times(max(kind.lanes for kind in kinds))
+        if len(kinds) == len(values) == kinds.count(kinds[0]) and isinstance(values[0], Value):
+            return list(values)
+        kind = kinds[0].times(max([kind.lanes for kind in kinds]))
         return [self.coerce(value, kind) for value in values]
 
     def binary(self, symbol: str, left: Any, right: Any) -> Value:

@@ -9,8 +9,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -25,9 +24,11 @@ if TYPE_CHECKING:
 
 _lock = threading.RLock()
 _serial = itertools.count()
-_spare_machines: dict[Target, list[Any]] = {}
 _MOST_COMPILERS = 8
-_RELEASE_EVERY = 12
+#: Kernels whose IR is in memory together.
+_AT_ONCE = 24
+#: So many kernels are a whole model, after which LLVM is not likely to be needed soon.
+_MANY = 12
 _loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
 # A child of a fork must not inherit LLVM in the middle of another thread's work.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -37,7 +38,8 @@ def name_of(description: object, target: Target) -> str:
     return disk.key(description, target, llvmlite.__version__, disk.source_digest("compiler")) + ".o"
 
 
-def _target_machine(target: Target) -> Any:
+@cache
+def _target_machine(target: Target, thread: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -80,27 +82,44 @@ def _emit_object(machine: Any, module: Any) -> bytes:
         llvm.ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
-def compile_object(text: str, target: Target) -> bytes:
+def _parse(text: str, target: Target, machine: Any) -> Any:
     """The builder's code is already vectorised and unrolled, so little is left for LLVM's optimiser."""
-    spare = _spare_machines.setdefault(target, [])
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    with (
+        llvm.create_pipeline_tuning_options() as options,
+        llvm.create_pass_builder(machine, options) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, builder)
+    return module
+
+
+def compile_objects(texts: Iterable[str], target: Target, threads: int = 1) -> list[bytes]:
+    """Parsing is many short calls, which would fight over the GIL, so only code generation is shared out."""
+    modules = [_parse(text, target, _target_machine(target, 0)) for text in texts]
+    images: dict[int, bytes] = {}
+    waiting = iter(range(len(modules)))
+
+    def work(thread: int) -> None:
+        for number in waiting:
+            with modules[number] as module:
+                images[number] = _emit_object(_target_machine(target, thread), module)
+
+    count = min(threads, _MOST_COMPILERS, len(modules) // 2)
+    helpers = [threading.Thread(target=work, args=[thread]) for thread in range(1, count)]
     try:
-        machine = spare.pop()
-    except IndexError:
-        machine = _target_machine(target)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
-        module.verify()
-        with (
-            llvm.create_pipeline_tuning_options() as options,
-            llvm.create_pass_builder(machine, options) as builder,
-            llvm.create_new_module_pass_manager() as passes,
-        ):
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
-        image = _emit_object(machine, module)
-    spare.append(machine)
-    return image
+        for helper in helpers:
+            helper.start()
+        work(0)
+    finally:
+        list(waiting)
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
+    return [images[number] for number in range(len(modules))]
 
 
 class Library:
@@ -138,33 +157,6 @@ def is_ready(name: str) -> bool:
     return name in _loaded or os.path.exists(os.path.join(disk.directory(), name))
 
 
-def _compile_all(texts: Mapping[str, Callable[[], str]], target: Target, threads: int) -> dict[str, bytes]:
-    images: dict[str, bytes] = {}
-    waiting = iter(texts)
-
-    def work(is_helper: bool) -> None:
-        for name in waiting:
-            # The caller meets the same error itself, below.
-            with suppress(*[Exception] * is_helper):
-                images[name] = compile_object(texts[name](), target)
-            if len(images) % _RELEASE_EVERY == 0:
-                release_llvm()
-
-    helpers = [
-        threading.Thread(target=work, args=[True])
-        for _ in range(min(threads, _MOST_COMPILERS, len(texts) // 2) - 1)
-    ]
-    try:
-        for helper in helpers:
-            helper.start()
-        work(False)
-    finally:
-        list(waiting)
-        for helper in filter(threading.Thread.is_alive, helpers):
-            helper.join()
-    return {name: images.get(name) or compile_object(text(), target) for name, text in texts.items()}
-
-
 def load(
     names: Sequence[str],
     texts: Mapping[str, Callable[[], str]],
@@ -179,11 +171,17 @@ def load(
         missing = [name for name, image in images.items() if image is None]
         if any(name not in texts for name in missing):
             return None
-        for name, compiled in _compile_all({name: texts[name] for name in missing}, target, threads).items():
-            disk.write(name, compiled)
-            images[name] = compiled
+        for start in range(0, len(missing), _AT_ONCE):
+            some = missing[start : start + _AT_ONCE]
+            if len(missing) >= _MANY:
+                release_llvm()
+            for name, compiled in zip(
+                some, compile_objects([texts[name]() for name in some], target, threads)
+            ):
+                disk.write(name, compiled)
+                images[name] = compiled
         for name, image in images.items():
             libraries[name] = _loaded[name] = Library(image or b"", symbols)
-        if len(images) >= _RELEASE_EVERY:
+        if len(images) >= _MANY:
             release_llvm()
         return libraries
