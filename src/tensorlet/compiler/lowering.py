@@ -61,7 +61,7 @@ def _product(scheduler: Scheduler, core: Symbol, value: Expression, output: Layo
     left = scheduler.memory(a)
     if split(left.dims, sizes[:3]) is None:
         left = scheduler.dense(a)
-    _, row_dims, depth_dims = split(left.dims, sizes[:3]) or ()
+    _, row_dims, depth_dims = split(left.dims, sizes[:3]) or [(), (), ()]
     tile = product.choose_tile(
         machine.target, rows_hint if rows_hint >= 12 else rows, sizes.columns, len(row_dims) > 1, b.fixed
     )

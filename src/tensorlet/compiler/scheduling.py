@@ -193,8 +193,8 @@ class Scheduler:
         # A new value may be read from where another is about to be written.
         buffers = {home.buffer for home in homes}
         places = [self.memory(item) for item in (*rest[count : 2 * count], again)]
-        for at, (place, home) in enumerate(zip(places, [*homes, None])):
-            if place.buffer in buffers and place != home:
+        for at, (place, own) in enumerate(zip(places, [*homes, None])):
+            if place.buffer in buffers and place != own:
                 places[at] = self.spill(Expression.load(place))
         for place, home in zip(places, homes):
             self.store(Expression.load(place), home)
@@ -246,7 +246,7 @@ class Scheduler:
         if symbol.op in ("input", "variable"):
             return self._listed("argument", self.arguments, symbol)
         if symbol.op == "carried":
-            return self._carried_home(*symbol.params, symbol)
+            return self._carried_home(symbol.params[0], symbol.params[1], symbol)
         if symbol.op == "result":
             return self._carried[symbol.inputs[0].params[0], symbol.params]
         if symbol.op in ("update", "scatter_add"):

@@ -188,7 +188,8 @@ def reshape(x: Any, shape: Any) -> Symbol:
     x = lift(x)
     sizes = [operator.index(size) for size in ((shape,) if np.ndim(shape) == 0 else shape)]
     if -1 in sizes and math.prod(sizes):
-        sizes[sizes.index(-1)] = x.size // -math.prod(sizes)
+        others = math.prod(sizes)
+        sizes[sizes.index(-1)] = x.size // -others
     if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
         raise ValueError(f"cannot reshape {x.shape} to {shape}")
     if x.op == "constant" and x.size <= 4096:
@@ -276,7 +277,7 @@ def _power(x: Symbol, exponent: Symbol) -> Symbol | None:
     number = exponent.params.item()
     if number == 0.5:
         return elementwise("sqrt", x)
-    return math.prod([x] * (int(number) - 1), start=x) if number in (1, 2, 3, 4) else None  # type: ignore[return-value]
+    return math.prod([x] * (int(number) - 1), start=x) if number in (1, 2, 3, 4) else None
 
 
 def elementwise(name: str, *operands: Any) -> Symbol:

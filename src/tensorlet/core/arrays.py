@@ -49,7 +49,7 @@ def extension(function: _Function) -> _Function:
     return function
 
 
-def _reduction(ufunc: np.ufunc, name: str) -> None:
+def _reduction(ufunc: Any, name: str) -> None:
     # NumPy's own wrappers cost more than reducing a small array, and widen small integers.
     def reduce(x: Array, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Array:
         return ufunc.reduce(x, axis, dtype or x.dtype, None, keepdims)
@@ -98,7 +98,7 @@ def require(condition: Array, message: str | Callable[[], str]) -> None:
 @extension
 def pad(x: Array, widths: Any, value: Any = 0) -> Array:
     """Adds `(before, after)` copies of a scalar along each axis."""
-    padded = np.full(
+    padded: Array = np.full(
         [before + size + after for size, (before, after) in zip(x.shape, widths)], value, x.dtype
     )
     padded[(*(slice(before, before + size) for size, (before, _) in zip(x.shape, widths)), ...)] = x

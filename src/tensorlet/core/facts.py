@@ -96,7 +96,7 @@ def _complete(item: Fact | Shape, dtype: DType) -> Fact:
         and None not in item.entries
         and shapes.is_known(item.shape)
     ):
-        value = np.array(item.entries, dtype.numpy).reshape(item.shape)
+        value = np.array(item.entries, dtype.numpy).reshape(list(item.shape))
     return Fact(dtype, item.shape, value=value, entries=item.entries, handle=item.handle)
 
 

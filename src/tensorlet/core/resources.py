@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +22,11 @@ def _is_alone(held: list[Any]) -> bool:
     return has_holders(held, 0) and held[0].flags.owndata and held[0].flags.carray
 
 
-class StoredValue(NamedTuple):
+class StoredValue:
     """A source from which a value can be read again, and what names its stored bytes."""
 
-    read: Callable[[], Any]
-    origin: Any
+    def __init__(self, read: Callable[[], Any], origin: Any) -> None:
+        self.read, self.origin = read, origin
 
     def __call__(self) -> Any:
         return self.read()

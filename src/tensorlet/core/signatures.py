@@ -51,7 +51,7 @@ class Argument(NamedTuple):
     is_ref: bool
 
     def dtypes(self, attrs: dict[str, Any]) -> tuple[DType, ...]:
-        found = self.dtype or attrs[self.type_attr or ""]
+        found: Any = self.dtype or attrs[self.type_attr or ""]
         if self.count_attr:
             return (found,) * attrs[self.count_attr]
         return found if self.is_list else (found,)

@@ -131,7 +131,7 @@ class _Unit(NamedTuple):
             k.scratch(F32, (_MOST_WAITING_ROWS + height) * len(masks) * lanes) if kernel.depth_block else None
         )
         with k.loop(0, extent, block) as start:
-            stop = k.lesser(start + block, extent) if waiting else extent
+            stop: Any = k.lesser(start + block, extent) if waiting else extent
             # What follows in memory is what is needed next. It is fetched a little in every turn.
             ahead = k.variable(k.cast(self.right + stop * stride, BYTE.pointer))
             with k.loop(self.first_row, self.last_row, height) as nominal:
@@ -171,9 +171,9 @@ class _Unit(NamedTuple):
             left_at: Any = 0
             right = self.right
             for level, (extent, left_step, right_step) in enumerate(kernel.depth):
-                bounds = (0, extent) if level else (start, stop)
+                low, high = (0, extent) if level else (start, stop)
                 index = loops.enter_context(
-                    k.loop(*bounds, unrolled if level == len(kernel.depth) - 1 else 1)
+                    k.loop(low, high, unrolled if level == len(kernel.depth) - 1 else 1)
                 )
                 left_at, right = index * left_step + left_at, right + index * right_step
             lefts = [start + left_at for start in starts]

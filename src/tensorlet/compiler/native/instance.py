@@ -108,7 +108,7 @@ class Instance:
         frame = arrays[0]
         try:
             if status == frames.SCATTERED:
-                arrays = tuple(np.require(array, requirements="CA") for array in arrays)
+                arrays = tuple(np.require(array, requirements=["C", "A"]) for array in arrays)
                 status = self._pool.run(arrays)
             while status == frames.PAUSED:
                 if thread_state.cancellation is not None:

@@ -129,7 +129,7 @@ def prepare(
         if len(recipe) == 1 and _size(recipe) > 1 << 16:
             [leaf] = missing.pop(key)
             array = states[leaf.params[0]].read() if leaf.op == "variable" else leaf.params
-            found[key] = _prepared[key] = Weight(np.require(array, requirements="CA"), recipe)
+            found[key] = _prepared[key] = Weight(np.require(array, requirements=["C", "A"]), recipe)
     for (key, recipe), array in zip(missing.items(), _laid_out(list(missing.values()), states)):
         found[key] = _prepared[key] = Weight(array, recipe)
     return [found[key] for key in keys]

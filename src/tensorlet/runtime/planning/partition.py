@@ -127,8 +127,8 @@ def _levels(listing: Listing, traceable: list[bool], early: set[int]) -> list[in
             and dtypes.variant not in bound.input_dtypes[:1]
         ):
             levels[index] = latest[index]
-        for before in predecessors[index]:
-            latest[before] = min(latest[before], levels[index])
+        for earlier in predecessors[index]:
+            latest[earlier] = min(latest[earlier], levels[index])
     return levels
 
 

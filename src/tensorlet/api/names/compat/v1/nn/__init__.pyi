@@ -61,6 +61,7 @@ from tensorlet.api.nn.legacy import max_pool_with_argmax as max_pool_with_argmax
 from tensorlet.api.nn.legacy import moments as moments
 from tensorlet.api.nn.legacy import pool as pool
 from tensorlet.api.nn.legacy import separable_conv2d as separable_conv2d
+from tensorlet.api.nn.legacy import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
 from tensorlet.api.nn.legacy import sufficient_statistics as sufficient_statistics
 from tensorlet.api.nn.legacy import weighted_moments as weighted_moments
 from tensorlet.api.nn.losses import compute_average_loss as compute_average_loss
@@ -70,7 +71,6 @@ from tensorlet.api.nn.losses import scale_regularization_loss as scale_regulariz
 from tensorlet.api.nn.losses import sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits
 from tensorlet.api.nn.losses import legacy_softmax_cross_entropy_with_logits as _softmax_cross_entropy_with_logits
 from tensorlet.api.nn.losses import legacy_softmax_cross_entropy_with_logits_v2 as _softmax_cross_entropy_with_logits_v2
-from tensorlet.api.nn.losses import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
 from tensorlet.api.nn.losses import legacy_weighted_cross_entropy_with_logits as _weighted_cross_entropy_with_logits
 from tensorlet.api.nn.pools import avg_pool1d as avg_pool1d
 from tensorlet.api.nn.pools import avg_pool3d as avg_pool3d
