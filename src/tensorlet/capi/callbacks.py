@@ -48,9 +48,13 @@ def call(function: int, *arguments: Any, result: Any = None) -> Any:
     """Calls the C function at an address. With STATUS among the arguments, its error is raised."""
     if any(item is STATUS for item in arguments):
         returned, error = attempt(function, *arguments, result=result)
-        if error is not None:
+        if error is None:
+            return returned
+        try:
             raise error
-        return returned
+        finally:
+            # Or the traceback and this frame would keep each other, and the callers' tensors, alive.
+            del error
     if not function:
         raise errors.UnimplementedError("The plug-in or device has no function for this operation.")
     words = [ctypes.c_void_p(item) if type(item) is int else item for item in arguments]

@@ -217,4 +217,6 @@ def register(entry: int) -> None:
             "A filesystem plug-in must have functions to allocate and free memory."
         )
     for scheme in info.schemes[: info.count] if info.schemes else ():
-        filesystem.register(values.text_of(values.text_at(scheme.name)), _PluginFileSystem(scheme, info.free))
+        filesystem.register_filesystem(
+            values.text_of(values.text_at(scheme.name)), _PluginFileSystem(scheme, info.free)
+        )

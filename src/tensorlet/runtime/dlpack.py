@@ -64,7 +64,7 @@ def share(tensor: EagerTensor) -> Any:
 
 
 def _on_host(tensor: Any) -> EagerTensor:
-    if type(tensor) is EagerTensor:
+    if isinstance(tensor, EagerTensor):
         return tensor
     if not hasattr(tensor, "_fetch"):
         raise TypeError(f"Only a tensor that has a value can be exported through DLPack, not {tensor!r}.")

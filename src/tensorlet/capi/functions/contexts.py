@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from tensorlet.capi import values
@@ -43,11 +44,15 @@ class TFE_Context(Context):
         self.logs_placement = bool(config and config.log_device_placement)
         self._default_executor = TFE_Executor(options.is_async)
         self.thread = _PerThread(self._default_executor)
+        #: Set once the context has been given a server definition.
+        self.leave_cluster: Callable[[Context], None] | None = None
 
     def close(self) -> None:
         for executor in (self._default_executor, self.thread.executor):
             if executor.queue is not None:
                 executor.queue.drain()
+        if self.leave_cluster is not None:
+            self.leave_cluster(self)
         super().close()
 
 

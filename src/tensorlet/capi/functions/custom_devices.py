@@ -122,9 +122,14 @@ def TFE_RegisterCustomDevice(
     info: Address,
     status: Status,
 ) -> None:
-    """The name must be a full one. `info` is passed to the callbacks, and last of all to delete_device."""
-    added = _Device(name, _DeviceCallbacks.from_buffer_copy(device), info)
-    context.add_device(added)
+    """The name must be a full one. `info` is passed to the callbacks, and to delete_device even if this fails."""
+    functions = _DeviceCallbacks.from_buffer_copy(device)
+    try:
+        context.add_device(_Device(name, functions, info))
+    except errors.OpError:
+        if functions.delete:
+            callbacks.call(functions.delete, info)
+        raise
 
 
 def TFE_IsCustomDevice(context: TFE_Context, name: str) -> Bool:

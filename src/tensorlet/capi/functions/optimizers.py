@@ -39,6 +39,10 @@ class TF_GraphProperties:
         self.with_input_values = self.with_output_values = False
 
 
+def _fetches(item: GraphItem) -> list[str]:
+    return list(dict.fromkeys([tensor.name for tensor in item._body.outputs] + item._targets))
+
+
 def _measure(names: Any, count: list[int], size: list[int]) -> None:
     count.append(len(names))
     size.append(sum(len(values.bytes_of(name)) for name in names))
@@ -84,7 +88,7 @@ def TF_GetNodesToPreserveList(
 
 
 def TF_GetFetchNodesListSize(item: Item, count: Out[int], storage_size: Out[Size], status: Status) -> None:
-    _measure(item.fetch_nodes, count, storage_size)
+    _measure(_fetches(item), count, storage_size)
 
 
 def TF_GetFetchNodesList(
@@ -96,7 +100,7 @@ def TF_GetFetchNodesList(
     storage_size: Size,
     status: Status,
 ) -> None:
-    values.store_strings(_encoded(item.fetch_nodes, count), names, lengths, storage, storage_size)
+    values.store_strings(_encoded(_fetches(item), count), names, lengths, storage, storage_size)
 
 
 def TF_NewGraphProperties(item: Item) -> TF_GraphProperties:
