@@ -47,7 +47,8 @@ _INTERNAL = {
     "util.nest": "nest",
 }
 _PROTO_PACKAGES = ("core.example", "core.framework", "core.protobuf", "core.util")
-_PACKAGES = {"python", *_PROTO_PACKAGES, *(f"python.{name.rpartition('.')[0]}" for name in _INTERNAL)}
+# Packages that can use TensorFlow Lite import it whether or not they will.
+_PACKAGES = {"lite", "python", *_PROTO_PACKAGES, *(f"python.{name.rpartition('.')[0]}" for name in _INTERNAL)}
 
 
 def _public_module(path: str) -> ModuleType | None:
@@ -84,12 +85,25 @@ def _resolve(name: str) -> ModuleType | None:
 
 
 def _explain(name: str) -> str:
-    reason = absent.reason(name.rpartition(".")[2]) or (
+    reason = next(filter(None, map(absent.reason, name.split("."))), None) or (
         "of TensorFlow's internal modules, tensorlet has only the most used."
         if name.split(".")[1] in ("python", "core")
         else "it does not have this one."
     )
-    return f"No module named '{name}'. tensorlet stands in for TensorFlow here, and {reason}"
+    return f"There is no {name}: tensorlet stands in for TensorFlow here, and {reason}"
+
+
+def _keras_types() -> ModuleType:
+    """Code that only runs a SavedModel still names these, in casts and annotations. None can be made."""
+
+    def refuse(cls: type, *_: Any, **__: Any) -> None:
+        raise NotImplementedError(_explain(f"{_ALIAS}.keras.{cls.__name__}"))
+
+    keras, layers = _empty_package(f"{_ALIAS}.keras"), _empty_package(f"{_ALIAS}.keras.layers")
+    for module, name in ((keras, "Model"), (keras, "Sequential"), (layers, "Layer")):
+        setattr(module, name, type(name, (), {"__new__": refuse}))
+    vars(keras)["layers"] = layers
+    return keras
 
 
 class _Importer:
@@ -97,7 +111,7 @@ class _Importer:
         top, _, rest = name.partition(".")
         if top == _ALIAS and (module := _resolve(name)) is not None:
             return ModuleSpec(name, self, loader_state=module, is_package=True)  # type: ignore[arg-type]
-        # `from tensorflow import keras` asks under the module's real name.
+        # `from tensorflow import data` asks under the module's real name.
         is_left_out = top == tensorlet.__name__ and absent.reason(rest) and rest not in dir(tensorlet)
         if top == _ALIAS or is_left_out:
             # With its `name` set, `from` would swallow this error and its explanation.
@@ -127,4 +141,5 @@ def alias_tensorflow() -> None:
         raise RuntimeError("TensorFlow is already imported. Call alias_tensorflow() before that happens.")
     if not any(isinstance(finder, _Importer) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Importer())
+        vars(tensorlet)["keras"] = _keras_types()
     sys.modules[_ALIAS] = tensorlet

@@ -13,6 +13,7 @@ from tensorlet.cli import models
 from tensorlet.cli.locating import Found, locate
 from tensorlet.cli.options import Choice
 from tensorlet.cli.terminal import listed, note
+from tensorlet.core import limits
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.files import access
 from tensorlet.formats import protos, weight_files
@@ -64,11 +65,16 @@ def _in_session(found: Found, choice: Choice, names: list[str | None]) -> tuple[
 def _to_graph_def(found: Found, choice: Choice, target: str) -> str:
     if found.meta_graphs:
         session, [ends] = _in_session(found, choice, [choice.signature])
-        graph_def, inputs, outputs = graphs.freeze(session, ends)
+        try:
+            graph_def, inputs, outputs = graphs.freeze(session, ends)
+        except ValueError as error:
+            raise ValueError(
+                f"{error} A SavedModel can hold a model that has state: name a folder."
+            ) from None
     else:
         with _weights(found, choice) as weights:
             graph_def, inputs, outputs = graphs.constants(weights), [], list(weights.specs)
-    if graph_def.ByteSize() > protos.MAX_MESSAGE_BYTES:
+    if graph_def.ByteSize() > limits.MESSAGE_BYTES:
         raise ValueError("A GraphDef can have 2 GiB at most. Convert this model to a SavedModel.")
     is_text = target.lower().endswith(".pbtxt")
     access.write_bytes(

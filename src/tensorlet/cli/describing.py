@@ -83,7 +83,7 @@ def _file_ops(nodes: list[Any]) -> dict[str, str]:
 
 def _example_file(graph: StoredGraph, name: str, tensor: dict[str, Any]) -> str:
     """An `--input` argument, with a name for the file that suits the input."""
-    suffix, shape = ".npz" if tensor["kind"] == "sparse" else ".npy", tensor["shape"] or ()
+    suffix, shape = ".npz" if tensor["kind"] == "sparse" else ".npy", tensor["shape"] or []
     if tensor["features"]:
         suffix = ".csv"
     elif tensor["dtype"] == "string" and tensor["kind"] == "dense":
@@ -103,16 +103,24 @@ def _quoted(word: str) -> str:
     return "$'" + "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\x{b:02x}" for b in data) + "'"
 
 
-def _command(graph: StoredGraph, words: list[str], inputs: dict[str, Any]) -> str:
+def _commands(graph: StoredGraph, words: list[str], inputs: dict[str, Any]) -> dict[str, str | None]:
+    """One that runs as it stands, where random inputs can be made, and one that names files."""
     needed = {name: tensor for name, tensor in inputs.items() if not tensor["optional"]}
-    is_table = all(
-        len(t["shape"] or ()) in (1, 2) and t["shape"][1:] in ((), (1,), (None,)) for t in needed.values()
+    arguments = [_example_file(graph, name, tensor) for name, tensor in needed.items()]
+    is_decoded = any(
+        text.endswith((".wav", ".jpg", ".png")) and t["dtype"] == "string"
+        for text, t in zip(arguments, needed.values())
     )
-    if len(needed) > 3 and is_table:
+    has_shapes = all(tensor["shape"] is not None or tensor["features"] for tensor in needed.values())
+    if len(needed) > 3 and all(
+        tensor["shape"] in ((None,), (None, 1), (None, None)) for tensor in needed.values()
+    ):
         arguments = ["table.csv"]
-    else:
-        arguments = [_example_file(graph, name, tensor) for name, tensor in needed.items()]
-    return " ".join(map(_quoted, [*words, *(word for text in arguments for word in ("--input", text))]))
+    start = " ".join(map(_quoted, words))
+    return {
+        "command": "".join([start, *(f" --input {_quoted(text)}" for text in arguments)]),
+        "trial_command": f"{start} --random" if needed and has_shapes and not is_decoded else None,
+    }
 
 
 def _signature(graph: StoredGraph, stored: Any, signature: Any, words: list[str]) -> dict[str, Any]:
@@ -129,7 +137,7 @@ def _signature(graph: StoredGraph, stored: Any, signature: Any, words: list[str]
         "outputs": outputs,
         "unsupported_ops": _unsupported(graph, needed),
         "file_ops": _file_ops(needed),
-        "command": _command(graph, words, inputs),
+        **_commands(graph, words, inputs),
     }
 
 
@@ -150,10 +158,11 @@ def _likely_signature(stored: Any) -> Any:
     return signature
 
 
-def _graph(found: Found, stored: Any) -> dict[str, Any]:
+def _graph(found: Found, stored: Any, checkpoint: str | None) -> dict[str, Any]:
     graph, tags = StoredGraph(stored.graph_def), sorted(stored.meta_info_def.tags)
     words = ["tensorlet", "run", "./" * found.path.startswith("-") + found.path]
     words += ["--tags", ",".join(tags)] if len(found.meta_graphs) > 1 else []
+    words += ["--checkpoint", checkpoint] if checkpoint else []
     names = any_model.signature_names(stored.signature_def)
     signatures = {}
     for name in names:
@@ -176,7 +185,12 @@ def _graph(found: Found, stored: Any) -> dict[str, Any]:
     }
 
 
-def describe(found: Found) -> dict[str, Any]:
+def _in_counting_order(name: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
+
+
+def describe(found: Found, checkpoint: str | None) -> dict[str, Any]:
+    """`checkpoint` is the one that the user named, if any."""
     specs = {}
     if found.checkpoint or not found.problem:
         graph_def = found.meta_graphs[0].graph_def if found.meta_graphs else None
@@ -188,10 +202,11 @@ def describe(found: Found) -> dict[str, Any]:
         "kind": found.kind,
         "checkpoint": found.checkpoint,
         "problem": found.problem,
-        "graphs": [_graph(found, stored) for stored in found.meta_graphs],
+        "graphs": [_graph(found, stored, checkpoint) for stored in found.meta_graphs],
         "parameters": sum(math.prod(shape) for _, shape in specs.values()),
         "bytes": sum(math.prod(shape) * dtype.size for dtype, shape in specs.values()),
         "variables": {
-            name: {"dtype": specs[name][0].name, "shape": specs[name][1]} for name in sorted(specs)
+            name: {"dtype": specs[name][0].name, "shape": specs[name][1]}
+            for name in sorted(specs, key=_in_counting_order)
         },
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -63,4 +64,6 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if sys.argv[1:2] != ["python"] and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(invoke(sys.argv[1:]))

@@ -22,16 +22,21 @@ class Runnable(NamedTuple):
     call: Callable[[dict[str, Any]], dict[str, Any]]
 
 
-def load(choice: Choice, **overrides: Any) -> any_model.Model:
-    arguments = {
-        "signature": choice.signature,
-        "tags": choice.tags,
-        "inputs": choice.feeds or None,
-        "outputs": choice.fetches or None,
-        "checkpoint": choice.checkpoint,
-    }
+def load(choice: Choice) -> any_model.Model:
     with locating.explaining(choice.path, choice.checkpoint):
-        return any_model.load(os.path.expanduser(choice.path), **arguments | overrides)
+        try:
+            return any_model.load(
+                os.path.expanduser(choice.path),
+                signature=choice.signature,
+                tags=choice.tags,
+                inputs=choice.feeds or None,
+                outputs=choice.fetches or None,
+                checkpoint=choice.checkpoint,
+            )
+        except ValueError as error:
+            if "Its signatures are" not in str(error):
+                raise
+            raise ValueError(f"{error} Choose one with --signature.") from None
 
 
 def _port(name: str, spec: Any, is_optional: bool) -> Port:

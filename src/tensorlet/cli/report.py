@@ -48,8 +48,11 @@ def _show_graph(page: Surface, graph: Mapping[str, Any]) -> None:
             page.line(f"  Touches files: {_file_text(signature['file_ops'])}", "yellow")
         if signature["unsupported_ops"]:
             page.line(f"  Cannot run. Unsupported ops: {', '.join(signature['unsupported_ops'])}", "red")
-        elif signature["outputs"]:
-            page.command(signature["command"])
+        elif not signature["outputs"]:
+            page.line("  No output was found.")
+        else:
+            for command in filter(None, (signature["trial_command"], signature["command"])):
+                page.command(command)
     if not signatures:
         page.line("It has no signature. Call its functions from Python, with tensorlet.saved_model.load.")
     needed = {op for s in signatures.values() for op in (*s["file_ops"], *s["unsupported_ops"])}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -12,11 +13,10 @@ import numpy as np
 from tensorlet.cli import locating
 from tensorlet.cli.models import open_model
 from tensorlet.cli.options import Choice
-from tensorlet.cli.ports import Port
-from tensorlet.cli.reading.batches import first_batch, whole_tensor
+from tensorlet.cli.reading.batches import read_batches
 from tensorlet.cli.reading.context import Reading
+from tensorlet.cli.reading.made_up import filled
 from tensorlet.cli.terminal import Page, listed, shape_text
-from tensorlet.core import errors
 from tensorlet.runtime.planning.profiling import profile
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
@@ -24,20 +24,6 @@ _FEWEST_CALLS, _MOST_CALLS, _MOST_PROFILED = 5, 200_000, 200
 #: A plan may wait for this many calls before it compiles a light region.
 _WARMING_CALLS = 20
 _LONGEST_NAME = 60
-
-
-def _random(port: Port, batch: int, generator: np.random.Generator) -> Any:
-    """Integers are 0 or 1, which most tables and embeddings accept."""
-    shape = port.shape
-    if shape is None or None in shape[1:] or port.is_sparse or port.dtype.numpy.hasobject:
-        raise ValueError(
-            f"Random values cannot stand for the {port.dtype.name} input {port.name!r}, of shape "
-            f"{shape_text(shape)}. Give --input {port.name}=FILE or VALUE."
-        )
-    sizes = [batch if size is None else size for size in shape]
-    is_inexact = port.dtype.is_floating or port.dtype.is_complex
-    values = generator.random(sizes) if is_inexact else generator.integers(0, 2, sizes)
-    return whole_tensor(np.asarray(values, port.dtype.numpy), port)
 
 
 def _times(call: Callable[[], Any], seconds: float, fewest: int, most: int) -> list[float]:
@@ -57,24 +43,10 @@ def measure(
     ports, model = open_model(choice)
     loading = time.perf_counter() - start
     reading.batch = batch
-    given = first_batch(arguments, ports, reading)
-    drawn = [port for name, port in ports.items() if name not in given.tensors and not port.is_optional]
-    if batch and not given.rows and not any(port.shape and port.shape[0] in (None, batch) for port in drawn):
-        raise ValueError("--batch has no effect here: the inputs' sizes are fixed or given.")
-    generator = np.random.default_rng(0)
-    tensors = given.tensors | {
-        port.name: _random(port, len(given.rows) or batch or 1, generator) for port in drawn
-    }
-
-    def call() -> Any:
-        return model(tensors)
-
-    with locating.explaining(choice.path, choice.checkpoint):
-        try:
-            [first] = _times(call, 0, 1, 1)
-        except errors.InvalidArgumentError as error:
-            error.message += " The inputs were random: give real ones with --input." * bool(drawn)
-            raise
+    given = next(read_batches(arguments, ports, reading))
+    with filled(ports, given, batch) as tensors, locating.explaining(choice.path, choice.checkpoint):
+        call = functools.partial(model, tensors)
+        [first] = _times(call, 0, 1, 1)
     _times(call, seconds / 4, 1, _WARMING_CALLS)
     times = _times(call, seconds, _FEWEST_CALLS, _MOST_CALLS)
     entries = profile(call, min(max(len(times) // 4, 1), _MOST_PROFILED))

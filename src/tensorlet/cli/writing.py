@@ -40,7 +40,7 @@ class Result(NamedTuple):
     #: Arrays, sparse tensors and ragged tensors.
     outputs: dict[str, Any]
     #: The length of the first axis, along which results are joined. None for the result of whole arrays.
-    count: int | None
+    length: int | None
     #: An output that has no item for each row, if there is one.
     misfit: str | None = None
 
@@ -92,7 +92,7 @@ def _joinable(results: Results) -> Results:
                 f"The output {result.misfit!r} has no item for each row, so batches cannot be joined. "
                 "Choose other outputs with --fetch, or pass --batch 1 or a --batch that holds all rows."
             )
-        yield result._replace(count=None) if result.misfit else result
+        yield result._replace(length=None) if result.misfit else result
 
 
 def _plain_item(item: Any) -> Any:
@@ -142,7 +142,7 @@ def _by_row(value: Any) -> np.ndarray:
 def _columns(result: Result) -> dict[str, np.ndarray]:
     """Whole arrays are cut into rows too, if they are all equally long."""
     lengths = set(map(_length, result.outputs.values()))
-    has_rows = result.count is not None or (len(lengths) == 1 and None not in lengths)
+    has_rows = result.length is not None or (len(lengths) == 1 and None not in lengths)
     return {
         name: _by_row(value) if has_rows else _by_row(value)[None] for name, value in result.outputs.items()
     }
@@ -228,7 +228,7 @@ def _write_npz(file: IO[bytes], results: Results) -> None:
     """Numbers wait on disk, because an array's length is written before it."""
     first = next(results)
     with zipfile.ZipFile(file, "w") as archive, contextlib.ExitStack() as stack:
-        if first.count is None:
+        if first.length is None:
             weight_files.add_arrays(archive, _dense(first.outputs))
             return
         arrays = {name: value for name, value in first.outputs.items() if isinstance(value, np.ndarray)}
@@ -241,7 +241,7 @@ def _write_npz(file: IO[bytes], results: Results) -> None:
         count = 0
         for result in itertools.chain([first], results):
             _check_alike(sizes, {name: result.outputs[name].shape[1:] for name in sizes})
-            count += result.count or 0
+            count += result.length or 0
             for name, spool in spools.items():
                 spool.write(result.outputs[name].astype(samples[name].dtype).tobytes())
             for name, parts in held.items():
@@ -255,18 +255,21 @@ def _write_npz(file: IO[bytes], results: Results) -> None:
         weight_files.add_arrays(archive, _dense({name: _joined(parts) for name, parts in held.items()}))
 
 
+def _is_showable(text: str) -> bool:
+    return text.isprintable() and (text.isascii() or (sys.stdout.encoding or "utf").lower().startswith("utf"))
+
+
+def _escaped(letter: str) -> str:
+    """Such letters come only within JSON's strings, where an escape means the same."""
+    return letter if _is_showable(letter) else json.dumps(letter)[1:-1]
+
+
 def _print(results: Results) -> None:
     results = _joinable(results)
     first = next(results)
-    if first.count is not None:
+    if first.length is not None:
         for line in _json_lines(itertools.chain([first], results)):
-            # Such characters come only within strings, where an escape means the same.
-            shown = (
-                line
-                if line.isprintable()
-                else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
-            )
-            sys.stdout.write(shown + "\n")
+            print(line if _is_showable(line) else "".join(map(_escaped, line)))
         return
     for name, array in _dense(first.outputs):
         print(

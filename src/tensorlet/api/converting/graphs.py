@@ -143,7 +143,7 @@ class _Table(TrackableResource):
         self._calls()[1]()
 
 
-def as_objects(session: Any, all_ends: Mapping[str, Ends]) -> tuple[Any, dict[str, ConcreteFunction]]:
+def as_objects(session: Any, all_ends: Mapping[str, Ends]) -> tuple[Any, Mapping[str, ConcreteFunction]]:
     """An object that holds the variables and the tables, and a function for each signature."""
     graph_def, embedded = _portable(session, list(all_ends.values()))
     graph, signatures = WrappedGraph(scope=session.scope), {}

@@ -39,7 +39,8 @@ def fill_constant(node: Any, array: Any, dtype: dtypes.DType) -> str:
 
 def embed_tables(session: Any, graph_def: Any, needed: list[Any]) -> list[tuple[str, str]]:
     """Adds, for each needed table, a node that gives its handle and one that fills it. Returns their names."""
-    graph, added, seen = StoredGraph(graph_def), [], set()
+    graph, seen = StoredGraph(graph_def), set()
+    added: list[tuple[str, str]] = []
     for node in [node for node in needed if _TABLE.fullmatch(node.op)]:
         is_in_function = graph.nodes.get(node.name) is not node
         if is_in_function and node.input:
@@ -47,10 +48,10 @@ def embed_tables(session: Any, graph_def: Any, needed: list[Any]) -> list[tuple[
                 f"Cannot convert the table that a function makes in its node '{node.name}'."
             )
         by_node = node.attr["use_node_name_sharing"].b
-        # Reading an absent attribute leaves a blank one behind.
-        node.attr["use_node_name_sharing"].b = by_node
         shared = node.attr["shared_name"].s or (node.name.encode() if by_node or not is_in_function else b"")
         node.attr["shared_name"].s = shared
+        # Without this, TensorFlow's loader gives each function's HashTableV2 a table of its own.
+        node.attr["use_node_name_sharing"].b = bool(shared)
         if not shared or shared in seen:
             continue
         seen.add(shared)

@@ -25,7 +25,7 @@ def inspect(
     from tensorlet.cli.terminal import Page
 
     found = locating.locate(model, checkpoint)
-    description = describing.describe(found)
+    description = describing.describe(found, checkpoint)
     if html is not None:
         from tensorlet.cli.page.document import write_page
 

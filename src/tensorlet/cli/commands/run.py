@@ -24,6 +24,7 @@ def run(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="A column to copy to the output, such as an id."),
     ] = None,
+    random: Annotated[bool, typer.Option("--random", help="Make up the inputs that are not given.")] = False,
     signature: options.Signature = None,
     tags: options.Tags = None,
     feeds: options.Feeds = None,
@@ -39,7 +40,8 @@ def run(
     """Run a model on arrays, tables, text, images or sound."""
     from tensorlet.cli import locating, writing
     from tensorlet.cli.models import open_model
-    from tensorlet.cli.reading.batches import read_batches
+    from tensorlet.cli.reading.batches import read_batches, refuse_missing
+    from tensorlet.cli.reading.made_up import filled
     from tensorlet.cli.terminal import progress_bar
 
     reading = options.reading_from(columns, decimal, encoding, may_round, fit_images, pixels)
@@ -55,8 +57,14 @@ def run(
     def results() -> writing.Results:
         with progress_bar(is_wanted=output is not None) as advance:
             for item in read_batches(inputs or [], ports, reading):
-                with locating.explaining(model, checkpoint), item.blamed():
-                    outputs = call(item.tensors)
+                if not random:
+                    refuse_missing(ports, item)
+                with (
+                    filled(ports, item, batch) as tensors,
+                    locating.explaining(model, checkpoint),
+                    item.blamed(),
+                ):
+                    outputs = call(tensors)
                 yield writing.result_of(item, outputs)
                 advance(len(item.rows), reading.progress())
 

@@ -125,18 +125,18 @@ def _in_order(ends: list[Vertex]) -> list[Vertex]:
     return order
 
 
-def trace(graph_def: Any, signatures: list[Mapping[str, Any]]) -> list[Vertex]:
-    tracer, ends = _Tracer(StoredGraph(graph_def)), {}
-    for role, signature in ((role, signature) for role in ("input", "output") for signature in signatures):
+def trace(graph_def: Any, signature: Mapping[str, Any]) -> list[Vertex]:
+    tracer, ends = _Tracer(StoredGraph(graph_def)), []
+    for role in ("input", "output"):
         for name, tensor in signature[role + "s"].items():
             vertex = Vertex((name,), role, f"{tensor['dtype'] or ''} {shape_text(tensor['shape'])}")
-            for reference in tensor["tensors"]:
-                key = node_name(reference), _output_index(reference)
-                if role == "input":
-                    tracer.fed.setdefault(key, vertex)
-                elif key not in ends:
-                    ends[key] = vertex
-                    tracer.waiting.append((vertex, tracer.main, reference))
+            if role == "input":
+                tracer.fed.update(
+                    {(node_name(text), _output_index(text)): vertex for text in tensor["tensors"]}
+                )
+            else:
+                ends.append(vertex)
+                tracer.waiting += [(vertex, tracer.main, reference) for reference in tensor["tensors"]]
     while tracer.waiting:
         tracer.connect(*tracer.waiting.pop())
-    return _in_order(list(dict.fromkeys(ends.values())))
+    return _in_order(ends)

@@ -79,7 +79,7 @@ def _item_shape(port: Port, shape: tuple[int, ...], place: str) -> tuple[bool, t
         return True, (1,)
     raise ValueError(
         f"{place}: a row of shape {shape_text(shape)} does not fit the input {port.name!r}, "
-        f"of shape {shape_text(port.shape)}."
+        f"of shape {shape_text(port.shape)}. Several columns make one input with --column {port.name}=A,B,..."
     )
 
 
@@ -128,13 +128,16 @@ def _gather(rows: Iterator[Row], ports: Mapping[str, Port], reading: Reading) ->
             yield Batch(tensors, chunk, has_axis)
 
 
-def _batches(arguments: list[str], ports: Mapping[str, Port], reading: Reading) -> Iterator[Batch]:
+def read_batches(arguments: list[str], ports: Mapping[str, Port], reading: Reading) -> Iterator[Batch]:
+    """A batch may lack some of the inputs."""
     known = {*ports, *(name for port in ports.values() for name in port.features)}
     if unknown := [name for name in reading.columns if name not in known]:
         raise ValueError(f"--column names {unknown[0]!r}, but the model takes {listed(sorted(known))}.")
     values, streams = open_sources(arguments, ports, reading)
     fixed = {name: whole_tensor(value, ports[name]) for name, value in values.items()}
     if not streams:
+        if reading.keep:
+            raise ValueError("--keep applies to rows, but these inputs are whole arrays.")
         yield Batch(fixed)
         return
     batch = None
@@ -145,17 +148,12 @@ def _batches(arguments: list[str], ports: Mapping[str, Port], reading: Reading) 
         raise ValueError(f"There are no rows in {listed(arguments)}.")
 
 
-def first_batch(arguments: list[str], ports: Mapping[str, Port], reading: Reading) -> Batch:
-    """It may lack some of the inputs."""
-    return next(_batches(arguments, ports, reading))
+def refuse_missing(ports: Mapping[str, Port], batch: Batch) -> None:
+    if lacking := missing(ports, batch):
+        raise ValueError(
+            f"Give --input {lacking[0].name}=FILE or VALUE, or --random. The inputs: {offer(ports)}."
+        )
 
 
-def read_batches(arguments: list[str], ports: Mapping[str, Port], reading: Reading) -> Iterator[Batch]:
-    for batch in _batches(arguments, ports, reading):
-        if missing := [
-            name for name, port in ports.items() if name not in batch.tensors and not port.is_optional
-        ]:
-            raise ValueError(f"Give --input {missing[0]}=FILE or VALUE. The inputs: {offer(ports)}.")
-        if not batch.rows and (reading.keep or reading.batch):
-            raise ValueError("--keep and --batch apply to rows, but these inputs are whole arrays.")
-        yield batch
+def missing(ports: Mapping[str, Port], batch: Batch) -> list[Port]:
+    return [port for name, port in ports.items() if name not in batch.tensors and not port.is_optional]

@@ -82,7 +82,7 @@ def _takes_lists(port: Port, is_feature: bool) -> bool:
     return port.is_sparse or (is_feature if shape is None else any(size != 1 for size in shape))
 
 
-def _example(port: Port, values: Mapping[str, Any]) -> bytes:
+def make_example(port: Port, values: Mapping[str, Any]) -> bytes:
     example = protos.Example()
     for name, value in values.items():
         items = value.reshape(-1).tolist() if isinstance(value, np.ndarray) else [value]
@@ -156,7 +156,7 @@ class Binding:
         return text
 
     def row(self, place: str, cells: Sequence[Any]) -> Row:
-        values = {}
+        values: dict[str, Any] = {}
         for name, fields in self._fields.items():
             port, found = self._ports[name], {}
             for target, columns in fields:
@@ -181,7 +181,7 @@ class Binding:
                 elif target.is_sparse and target is port:
                     found[name] = np.empty(0, target.dtype.numpy)
             try:
-                values.update({name: _example(port, found)} if port.features else found)
+                values.update({name: make_example(port, found)} if port.features else found)
             except ValueError as error:
                 raise ValueError(f"{place}: {error}") from None
         return Row(place, values, {name: cells[position] for name, position in self._kept.items()})

@@ -113,7 +113,9 @@ def _read_literal(text: str, ports: Mapping[str, Port], reading: Reading) -> Sou
             *media.IMAGES,
             *media.SOUNDS,
         ) or _LOOKS_LIKE_A_FILE.fullmatch(text):
-            raise ValueError(f"There is no file at {text}.") from None
+            is_text = any(port.dtype is dtypes.string and not port.features for port in ports.values())
+            advice = f""" To give it as text, put it in JSON's quotes: '"{text}"'.""" if is_text else ""
+            raise ValueError(f"There is no file at {text}.{advice}") from None
         if sole(ports, text).dtype is not dtypes.string or sole(ports, text).features:
             raise ValueError(
                 f"The input {text[:100]!r} is neither a file nor a JSON value: {error}"
@@ -165,7 +167,8 @@ def open_sources(
     arguments: list[str], ports: Mapping[str, Port], reading: Reading
 ) -> tuple[dict[str, Any], list[Iterator[Row]]]:
     """The values that are the same in every call, and the streams of rows."""
-    fixed, streams, free = {}, [], dict(ports)
+    fixed: dict[str, Any] = {}
+    streams, free = [], dict(ports)
     pairs = [split_argument(argument, ports) for argument in arguments]
     # A file with no name before it gets the inputs that nothing else has claimed.
     for name, text in sorted(pairs, key=lambda pair: (pair[0] is None, extension(pair[1]) != ".npz")):

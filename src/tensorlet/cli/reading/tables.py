@@ -22,6 +22,7 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 1000
 _SAMPLE_CHARACTERS = 1 << 20
 _MOST_ROWS_ABOVE_HEADER = 50
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
 _LONGEST_CELL = 1 << 28
 
 _Record = tuple[int, list[str]]
@@ -88,7 +89,7 @@ def _numeric_layout(lines: list[str], width: int | None) -> _Layout | None:
         usual = max(widths, key=lambda size: (widths[size], size))
         first = next(i for i, row in enumerate(rows) if numbers[i] and len(row) in (usual, numbers[i]))
         share = sum(numbers[first:]) / sum(map(len, rows[first:]))
-        has_header = first > 0 and len(rows[first - 1]) in (usual, usual - 1) and len(rows[first - 1]) > 0
+        has_header = first > 0 and len(rows[first - 1]) >= max(usual - 1, 1)
         if (score := (round(share * 2), usual == width)) > best_score or best is None:
             header = sample[first - 1][1] if has_header else []
             if len(header) != len(sample[first][1]):
@@ -119,6 +120,11 @@ def _whole_rows(
         layout = _Layout(layout.separator, first, number + 1, layout.sample[1:])
     kept = [Header(layout.header, reading).find(name) for name in reading.keep]
     positions = [at for at, name in enumerate(layout.header) if name.strip() and at not in kept]
+    numeric = [
+        at for at in positions if any(map(numerals.is_number, (c[at] for _, c in layout.sample if c[at:])))
+    ]
+    # Labels and remarks are left out, if the rest is just what the input takes.
+    positions = numeric if len(numeric) == width else positions
     names = [layout.header[at].strip() for at in positions]
     if width not in (None, len(positions)) and not (len(positions) == 1 and len(port.shape or ()) == 1):
         raise ValueError(
@@ -193,6 +199,8 @@ def read_table(path: str, ports: Mapping[str, Port], reading: Reading) -> Iterat
                 is_header = is_named and len(names) > 1 and cells[0].strip("\ufeff ") == names[0]
                 if number < layout.start or (is_header and [c.strip("\ufeff ") for c in cells] == names):
                     continue
+                if 0 not in binding.used and cells[0].strip(" :").lower() in _SUMMARIES:
+                    reading.note(f"{path}, row {number} looks like a summary, but is run like any other row.")
                 if len(cells) < needed or _filled(cells[len(header) :]):
                     hint = " Is a decimal comma or a text not in quotes?" if len(cells) > len(header) else ""
                     raise ValueError(

@@ -44,7 +44,15 @@ def likely_outputs(graph: Graph, given: Sequence[Output] = ()) -> list[Output]:
         is_pivot = node.type == "Identity" and node.inputs[0].op.type.endswith("Switch")
         return not (node in read or depths[node] or is_pivot or _PLUMBING.fullmatch(node.type))
 
-    ends = [node for node in graph.nodes if node in computed and is_result(node)]
+    def is_spare(node: Node) -> bool:
+        """A functional loop gives all of its variables, though the graph goes on with only some."""
+        loop = node.inputs[0].op if node.type == "Identity" else node
+        return loop in continued and node.name.startswith(f"{loop.name}/Identity")
+
+    continued = {
+        n.inputs[0].op for n in read if n.type == "Identity" and n.inputs[0].op.type.endswith("While")
+    }
+    ends = [node for node in graph.nodes if node in computed and is_result(node) and not is_spare(node)]
     return [
         tensor
         for node in ends
