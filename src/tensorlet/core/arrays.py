@@ -73,6 +73,11 @@ def sum(x: Array, axis: Any = None, keepdims: bool = False, dtype: Any = None) -
 
 
 @extension
+def matmul(a: Array, b: Array) -> Array:
+    return a.dot(b) if a.ndim == 2 == b.ndim else np.matmul(a, b)
+
+
+@extension
 def reshape(x: Array, shape: Any) -> Array:
     return x.reshape(shape)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,14 @@ _TRANSLATED: dict[type[BaseException], type[errors.OpError]] = {
     ArithmeticError: errors.InvalidArgumentError,
 }
 KERNEL_ERRORS: tuple[type[BaseException], ...] = (errors.OpError, *_TRANSLATED)
+#: Whether a declared input or output is a list, and whether it holds handles.
+_Form = tuple[bool, bool]
+_GIVEN = {
+    (False, False): "flat[p{0}]",
+    (False, True): "unbox(flat[p{0}], a{0})",
+    (True, False): "[*flat[p{0}]]",
+    (True, True): "[unbox(each, a{0}) for each in flat[p{0}]]",
+}
 
 
 def keyword_parameters(function: Any) -> tuple[str, ...]:
@@ -35,9 +44,51 @@ def keyword_parameters(function: Any) -> tuple[str, ...]:
     return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount] if code else ()
 
 
+def _with_keywords(function: Any, keywords: dict[str, Any]) -> Any:
+    """A copy of a function with other defaults is called several times more cheaply than a `partial`."""
+    if type(function) is not FunctionType:
+        return partial(function, **keywords)
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = (function.__kwdefaults__ or {}) | keywords
+    return copy
+
+
 def _group(items: Sequence[Any], sizes: Sequence[int | None]) -> list[Any]:
     remaining = iter(items)
     return [next(remaining) if size is None else list(islice(remaining, size)) for size in sizes]
+
+
+@cache
+def _adapter_maker(inputs: tuple[_Form, ...], outputs: tuple[_Form, ...], is_exact: bool) -> Any:
+    """Generates what stands between flat arrays and a kernel, as loops would cost more than a small kernel.
+
+    The maker takes the kernel, then each input's place and argument, then each output's NumPy dtype.
+    """
+    given = [_GIVEN[form].format(number) for number, form in enumerate(inputs)]
+    results = [f"r{number}" for number in range(len(outputs))]
+    returned = []
+    for number, (is_list, is_handle) in enumerate(outputs):
+        call = "*map({}, {})" if is_list else "{}({})"
+        item = call.format("boxed", results[number]).lstrip("*") if is_handle else results[number]
+        returned.append(call.format("asarray", f"{item}, d{number}") if is_exact else "*" * is_list + item)
+    parameters = [f"p{number}, a{number}" for number in range(len(inputs))]
+    parameters += [f"d{number}" for number in range(len(outputs))]
+    names = {"unbox": _unbox, "boxed": _boxed, "asarray": np.asarray}
+    exec(
+        f"def make(kernel, {', '.join(parameters)}):\n"
+        " def run(*flat):\n"
+        f"  {', '.join(results) or '_'} = kernel({', '.join(given)})\n"
+        f"  return [{', '.join(returned)}]\n"
+        " return run",
+        names,
+    )
+    return names["make"]
+
+
+def _forms(arguments: Sequence[Argument]) -> tuple[_Form, ...]:
+    return tuple((bool(argument.is_list), argument.dtype in _HANDLES) for argument in arguments)
 
 
 class Bound:
@@ -126,9 +177,8 @@ class Bound:
         keywords = self.attrs_for(kernel)
         if self.op.wants_site:
             keywords["site"] = site or Site("", EAGER_SCOPE, EAGER_SCOPE.state_of(self))
-        if self.op.portable:
-            return partial(kernel, xp, **keywords)
-        return partial(kernel, **keywords) if keywords else kernel
+        kernel = _with_keywords(kernel, keywords) if keywords else kernel
+        return MethodType(kernel, xp) if self.op.portable else kernel
 
     @cached_property
     def direct(self) -> Callable[..., Any] | None:
@@ -139,37 +189,34 @@ class Bound:
             return self.op.host_kernel or self._applied(host, None)
         return None
 
+    @cached_property
+    def _adapting(self) -> tuple[tuple[_Form, ...], tuple[_Form, ...], list[Any]]:
+        """The forms of the inputs and of the outputs, and what their adapter's maker takes."""
+        signature, start, details = self.op.signature, 0, list[Any]()
+        for argument, size in zip(signature.inputs, self._input_sizes):
+            details += [start if size is None else slice(start, start + size), argument]
+            start += 1 if size is None else size
+        details += self.group_outputs([dtype.numpy for dtype in self.output_dtypes])
+        return _forms(signature.inputs), _forms(signature.outputs), details
+
+    def _adapted(self, xp: Namespace, site: Site | None, is_exact: bool) -> Callable[..., list[Any]]:
+        inputs, outputs, details = self._adapting
+        run = _adapter_maker(inputs, outputs, is_exact)(self._applied(xp, site), *details)
+        if not self.widens:
+            return run
+        halves = [dtype in _HALVES for dtype in self.input_dtypes]
+        return lambda *flat: run(*[xp.astype(x, xp.float32) if half else x for x, half in zip(flat, halves)])
+
     def kernel(self, xp: Namespace = host, site: Site | None = None) -> Callable[..., list[Any]]:
         """A function from flat arrays to a flat list of arrays, whose dtypes are not yet enforced."""
-        applied = self._applied(xp, site)
-        unboxed = [i for i, argument in enumerate(self.input_arguments) if argument.dtype in _HANDLES]
-        boxed = [i for i, argument in enumerate(self.output_arguments) if argument.dtype in _HANDLES]
-        widened = [i for i, dtype in enumerate(self.input_dtypes) if self.widens and dtype in _HALVES]
-        grouped = any(size is not None for size in self._input_sizes)
-
-        def run(*flat: Any) -> list[Any]:
-            arrays = list(flat)
-            for index in unboxed:
-                arrays[index] = _unbox(arrays[index], self.input_arguments[index])
-            for index in widened:
-                arrays[index] = xp.astype(arrays[index], xp.float32)
-            results = self.flatten_outputs(applied(*(self.group_inputs(arrays) if grouped else arrays)))
-            for index in boxed:
-                if not isinstance(results[index], np.ndarray):
-                    results[index] = box(results[index])
-            return results
-
-        return run
+        return self._adapted(xp, site, is_exact=False)
 
     def runner(self, site: Site | None = None) -> Callable[..., list[Any]]:
         """The host kernel, with exact dtypes. Call it in a quiet context, and pass its errors to `explain`."""
-        storage = [dtype.numpy for dtype in self.output_dtypes]
-        asarray = np.asarray
         if not self.op.wants_site and (direct := self.direct):
-            [only] = storage
-            return lambda *arrays: [asarray(direct(*arrays), only)]
-        kernel = self.kernel(host, site)
-        return lambda *arrays: list(map(asarray, kernel(*arrays), storage))
+            asarray, storage = np.asarray, self.output_dtypes[0].numpy
+            return lambda *arrays: [asarray(direct(*arrays), storage)]
+        return self._adapted(host, site, is_exact=True)
 
     @cached_property
     def _eager_runner(self) -> Callable[..., list[Any]]:
@@ -196,6 +243,10 @@ class Bound:
 
     def __repr__(self) -> str:
         return f"{self.op.name}{self.attrs}"
+
+
+def _boxed(result: Any) -> Any:
+    return result if isinstance(result, np.ndarray) else box(result)
 
 
 def _unbox(array: Any, argument: Argument) -> Any:

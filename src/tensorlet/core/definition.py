@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import sys
 from collections import namedtuple
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, TypeVar
 
+from numpy import asarray, ndarray
+
 from tensorlet.core import errors, registry, signatures
-from tensorlet.core.binding import Bound, keyword_parameters
+from tensorlet.core.arrays import QUIET
+from tensorlet.core.binding import KERNEL_ERRORS, Bound, keyword_parameters
 from tensorlet.core.conversion import convert_inputs, literal_key
-from tensorlet.core.dispatch import dispatch, executing_eagerly
+from tensorlet.core.dispatch import dispatch, executing_eagerly, state
 from tensorlet.core.gradients import GradientRule
 from tensorlet.core.tensor import EagerTensor, Tensor
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 _CACHE_LIMIT = 4096
+_new = object.__new__
+_quiet_context = QUIET.copy
 #: Parts of the names of the ops that do much work for each element.
 _HEAVY = ("MatMul", "Conv", "Pool", "Einsum", "While", "LSTM", "GRU")
 
@@ -62,6 +68,7 @@ class OpDef:
         self._gradients_in = gradients_in
         self._gradient_rules: list[GradientRule] = []
         self._bound: dict[Any, Bound] = {}
+        self._shortcuts: dict[Any, Any] = {}
         self._mixed: dict[Any, tuple[Bound, list[tuple[int, Any]]]] = {}
         code = getattr(kernel, "__code__", None)
         self.portable = code is not None and code.co_argcount > 0 and code.co_varnames[0] == "xp"
@@ -235,16 +242,57 @@ class OpDef:
         # In a graph, an op with no outputs gives its node, to be run or depended on.
         return results[0] if results else getattr(outputs, "node", None)
 
+    def _dispatch_noting_shortcut(self, groups: Sequence[Any], name: str | None) -> Any:
+        first, last, bound = groups[0], groups[-1], None
+        if type(first) is EagerTensor is type(last):
+            bound = self._bound.get((first.dtype, last.dtype)[: len(groups)])
+        if bound is None:
+            bound, groups = self._prepare_mixed(groups, {})
+        elif first.dtype is last.dtype and first.dtype not in self._shortcuts:
+            result = bound.output_dtypes[0]
+            short = bound.direct, bound.compiled_from or sys.maxsize, result, result.numpy
+            self._shortcuts[first.dtype] = short if bound.direct and not bound.state else None
+        return dispatch(bound, groups, name)[0]
+
+    # The next two are the same as a call, for an op with one output and its attributes' defaults. They spell
+    # out what `dispatch` does when nothing traces, places or records, because each Python call in between
+    # would cost as much as a small kernel. Whatever is unusual, a failure included, takes the long way.
+
+    def of_one(self, x: Any, name: str | None = None) -> Any:
+        if type(x) is EagerTensor and (short := self._shortcuts.get(x.dtype)):
+            kernel, limit, dtype, storage = short
+            if state.handler is None and not state.recorders and x._array.size < limit:
+                try:
+                    array = _quiet_context().run(kernel, x._array)
+                    if type(array) is not ndarray or array.dtype is not storage:
+                        array = _quiet_context().run(asarray, array, storage)
+                    return EagerTensor(array, dtype)
+                except KERNEL_ERRORS:
+                    pass
+        return self._dispatch_noting_shortcut((x,), name)
+
     def of_two(self, x: Any, y: Any, name: str | None = None) -> Any:
-        """The same as a call, for two inputs, no attributes and one output. It is a third quicker."""
         if (
-            type(x) is EagerTensor
-            and type(y) is EagerTensor
-            and (bound := self._bound.get((x.dtype, y.dtype)))
+            type(x) is EagerTensor is type(y)
+            and x.dtype is y.dtype
+            and (short := self._shortcuts.get(x.dtype))
         ):
-            return dispatch(bound, (x, y), name)[0]
-        bound, inputs = self._prepare_mixed((x, y), {})
-        return dispatch(bound, inputs, name)[0]
+            kernel, limit, dtype, storage = short
+            a, b = x._array, y._array
+            if state.handler is None and not state.recorders and a.size < limit > b.size:
+                try:
+                    array = _quiet_context().run(kernel, a, b)
+                    if type(array) is not ndarray or array.dtype is not storage:
+                        array = _quiet_context().run(asarray, array, storage)
+                except KERNEL_ERRORS:
+                    pass
+                else:
+                    output = _new(EagerTensor)
+                    output._array = array
+                    output.dtype = dtype
+                    output._tracks = None
+                    return output
+        return self._dispatch_noting_shortcut((x, y), name)
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

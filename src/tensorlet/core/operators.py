@@ -46,7 +46,10 @@ def true_divide(x: Any, y: Any, name: str | None = None, op: Any = None) -> Any:
 
 def are_batched(a: Any, b: Any) -> bool:
     """Whether the operands of a matrix product may be more than one matrix each."""
-    a_shape, b_shape = a._shape, b._shape
+    try:
+        a_shape, b_shape = a._array.shape, b._array.shape
+    except AttributeError:
+        a_shape, b_shape = a._shape, b._shape
     if a_shape is None or b_shape is None:
         return True
     if len(a_shape) < 2 or len(b_shape) < 2:
@@ -59,7 +62,7 @@ def _multiply_matrices(a: Any, b: Any) -> Any:
         from tensorlet.core.conversion import convert_matching
 
         a, b = convert_matching([a, b])
-    return (raw.BatchMatMulV2 if are_batched(a, b) else raw.MatMul)(a, b, name="matmul")
+    return (raw.BatchMatMulV2 if are_batched(a, b) else raw.MatMul).of_two(a, b, "matmul")
 
 
 class Operators:
@@ -87,7 +90,7 @@ class Operators:
             return NotImplemented
         dtype = self.dtype
         if dtype.kind == "float" and (type(other) is float or getattr(other, "dtype", None) is dtype):
-            return raw.RealDiv(self, other, name="truediv")
+            return raw.RealDiv.of_two(self, other, "truediv")
         return true_divide(self, other)
 
     def __rtruediv__(self, other: Any) -> Any:

@@ -30,7 +30,7 @@ def matmul(
         a, b = convert_matching([a, b])
     is_batched = are_batched(a, b)
     if not (is_batched or transpose_a or transpose_b or adjoint_a or adjoint_b or output_type):
-        return raw.MatMul(a, b, name=name)
+        return raw.MatMul.of_two(a, b, name)
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("Only one of `transpose` and `adjoint` can be True for each matrix.")
     is_mixed = output_type is not None and not a.dtype == b.dtype == output_type

@@ -23,7 +23,7 @@ def described(function: Any, public_name: str, summary: str) -> Any:
 
 def unary(public_name: str, op_name: str, summary: str) -> Unary:
     def function(x: Any, name: str | None = None) -> Any:
-        return getattr(raw, op_name)(x, name=name)
+        return getattr(raw, op_name).of_one(x, name)
 
     return described(function, public_name, summary)
 

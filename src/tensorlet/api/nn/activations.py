@@ -13,7 +13,7 @@ from tensorlet.core.registry import raw
 
 def relu(features: Any, name: str | None = None) -> Any:
     """`max(features, 0)`."""
-    return raw.Relu(features, name=name)
+    return raw.Relu.of_one(features, name)
 
 
 def relu6(features: Any, name: str | None = None) -> Any:
