@@ -125,6 +125,8 @@ CASES = [
             "StatelessRandomUniformFullInt",
         )
     ),
+    Op("StatelessRandomGetKeyCounter", np.array(SEED)),
+    Op("StatelessRandomGetKeyCounter", np.array(SEED, np.int32)),
     Op("StatelessRandomGetKeyCounterAlg", np.array(SEED)),
     Op("StatelessRandomGetAlg"),
     *(
@@ -331,3 +333,21 @@ def test_the_compilable_philox_is_the_plain_one(name):
 def test_threefry_is_refused_by_name():
     with pytest.raises(tf.errors.UnimplementedError, match="ThreeFry"):
         tf.random.stateless_uniform([1], SEED, alg="threefry")
+
+
+@pytest.mark.parametrize("name", ["RandomUniform", "RandomStandardNormal"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+def test_values_drawn_ahead_are_those_of_each_run(name, dtype):
+    def run(tf):
+        def draw(size):
+            return getattr(tf.raw_ops, name)(shape=[size], dtype=dtype, seed=3, seed2=4)
+
+        traced = tf.function(draw, input_signature=[tf.TensorSpec([], tf.int32)], autograph=False)
+        return [traced(size) for size in [7] * 30 + [3, 7, 7, 2000, 2000, 2000, 7]]
+
+    Program(name, run).check()
+
+
+def test_unseeded_values_drawn_ahead_are_given_out_once():
+    draws = [tf.raw_ops.RandomUniform(shape=[1000], dtype=tf.float64).numpy() for _ in range(40)]
+    assert len(np.unique(draws)) == 40000

@@ -1,6 +1,9 @@
 import numpy as np
+import pytest
 from oracle import Op, Program, table
 from records import example, sequence_example, text, texts
+
+import tensorlet
 
 BATCH = texts(
     example(f=[1.5, 2.5], i=[-1], s=[b"a\0", b""], v=[1, 2, 3, 4]),
@@ -150,4 +153,23 @@ CASES = [
     Op("DecodeJSONExample", texts('{"nonsense": 1}')).fails(),
 ]
 
-test_cases = table(CASES)
+MANY = np.tile(BATCH, 12)
+#: The values that mark the joints between records, when a large batch is parsed a feature at a time.
+JOINTS = example(f=[-0x9E3779 * 2.0**90, np.nan], i=[-0x61C8864680B583EB], s=[b"\xff\xfe\x9e7\xf5"])
+LARGE_BATCHES = [
+    parse(MANY, dense=DENSE),
+    parse(MANY, sparse=LISTS),
+    parse(MANY, ragged=LISTS),
+    parse(texts(*MANY, JOINTS, *MANY), sparse=LISTS),
+    parse(texts(example(i=[1.5]), *MANY), sparse=LISTS).fails(),
+    parse(texts(*MANY, example(s=[1])), ragged=LISTS).fails(),
+    parse(texts(*MANY, example()), dense=DENSE).fails(),
+]
+
+test_cases = table(CASES + LARGE_BATCHES)
+
+
+def test_a_damaged_feature_in_a_large_batch_is_refused():
+    damaged = b"\x0a\x0b\x0a\x09\x0a\x01i\x12\x04\x1a\x09\x0a\x07"
+    with pytest.raises(tensorlet.errors.InvalidArgumentError, match="record 36"):
+        parse(texts(*MANY, damaged), sparse=LISTS).run(tensorlet)

@@ -125,6 +125,10 @@ EDITING = [
             ("^.|$", "!"),
             (r"\b", "|"),
             ("|a", "."),
+            ("([a-c,])", " \\1\\\\\\0"),
+            (r"a |\,|l.|[b-z]+", "<\\0>"),
+            ("(a)|(b)", "\\2"),
+            ("a+b", "_"),
         ]
         for everywhere in (True, False)
     ),
@@ -286,3 +290,13 @@ def test_bad_rewrite_is_refused(rewrite):
 def test_truncated_stream_is_refused():
     with pytest.raises(tf.errors.DataLossError, match="cut short"):
         tf.io.decode_compressed(zlib.compress(NOISE)[:-9], "ZLIB")
+
+
+def test_remembered_hashes_are_the_computed_ones():
+    words = [b"%d" % number * (number % 9) for number in range(600)]
+    computed = tf.strings.to_hash_bucket_fast(words, 2**40).numpy()
+    for part in (slice(100), slice(50, 200), slice(200), slice(0)):
+        assert (
+            tf.strings.to_hash_bucket_fast(texts(*words[part]), 2**40).numpy().tolist()
+            == computed[part].tolist()
+        )

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes, errors, shapes
-from tensorlet.core.arrays import Array, Namespace
+from tensorlet.core.arrays import Array, Namespace, host
 from tensorlet.core.definition import OpDef, op
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
 from tensorlet.core.registry import raw
 from tensorlet.ops.math.families import Rule, conj
+
+_BLOCK = 16
 
 
 def _scanned(xp: Namespace, running: Rule, x: Array, axis: Array, exclusive: bool, reverse: bool) -> Array:
@@ -25,11 +27,37 @@ def _scanned(xp: Namespace, running: Rule, x: Array, axis: Array, exclusive: boo
     return xp.flip(totals, axis=along) if reverse else totals
 
 
-def _portable(function: str) -> Rule:
-    def kernel(xp: Namespace, x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
-        return _scanned(xp, getattr(xp, function), x, axis, exclusive, reverse)
+def _sums_in_blocks(xp: Namespace, x: Array) -> Array:
+    """Running sums along the last axis as masked reductions, which have no chain of dependent steps."""
+    *outer, size = x.shape
+    if size <= _BLOCK:
+        return xp.sum(
+            xp.where(xp.asarray(np.tri(size, dtype=bool).T), x[..., None], 0), axis=-2, dtype=x.dtype
+        )
+    padded = xp.concat([x, xp.zeros((*outer, -size % _BLOCK), dtype=x.dtype)], axis=-1)
+    within = _sums_in_blocks(xp, xp.reshape(padded, (*outer, padded.shape[-1] // _BLOCK, _BLOCK)))
+    before = _sums_in_blocks(xp, _after_a_zero(xp, within[..., :-1, -1]))
+    return xp.reshape(within + before[..., None], padded.shape)[..., :size]
 
-    return kernel
+
+def _after_a_zero(xp: Namespace, x: Array) -> Array:
+    return xp.concat([xp.zeros((*x.shape[:-1], 1), dtype=x.dtype), x], axis=-1)
+
+
+def _cumsum(xp: Namespace, x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
+    def running(x: Array, axis: int, include_initial: bool) -> Array:
+        if xp is host:
+            return xp.cumulative_sum(x, axis=axis, include_initial=include_initial)
+        last = xp.moveaxis(x, axis, -1)
+        return xp.moveaxis(
+            _sums_in_blocks(xp, _after_a_zero(xp, last) if include_initial else last), -1, axis
+        )
+
+    return _scanned(xp, running, x, axis, exclusive, reverse)
+
+
+def _cumprod(xp: Namespace, x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
+    return _scanned(xp, xp.cumulative_prod, x, axis, exclusive, reverse)
 
 
 def _running_logsumexp(x: Array, axis: int, include_initial: bool) -> Array:
@@ -83,10 +111,10 @@ def _scan(name: str, types: str, kernel: Rule, gradient: Rule) -> None:
 _scan(
     "Cumsum",
     "numbers",
-    _portable("cumulative_sum"),
+    _cumsum,
     lambda grad, axis, exclusive, reverse: raw.Cumsum(grad, axis, exclusive=exclusive, reverse=not reverse),
 )
-_scan("Cumprod", "numbers", _portable("cumulative_prod"), _cumprod_gradient)
+_scan("Cumprod", "numbers", _cumprod, _cumprod_gradient)
 _scan("CumulativeLogsumexp", "floats", _logsumexp_kernel, _logsumexp_gradient)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -16,10 +17,16 @@ from tensorlet.core.arrays import Array
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.facts import Fact
+from tensorlet.formats import protos
 from tensorlet.ops import host_arrays as host
 
 _KINDS = {dtypes.float32: "float_list", dtypes.int64: "int64_list", dtypes.string: "bytes_list"}
 _VALUES = {dtype: attrgetter(kind + ".value") for dtype, kind in _KINDS.items()}
+_MARKS = {
+    dtypes.float32: -0x9E3779 * 2.0**90,
+    dtypes.int64: -0x61C8864680B583EB,
+    dtypes.string: b"\xff\xfe\x9e7\xf5",
+}
 
 
 def names_of(keys: Any) -> list[str]:
@@ -53,6 +60,10 @@ def read_records(message: Any, serialized: Array, names: Array | None) -> list[A
     return records
 
 
+def _is_bare(feature: bytes) -> bool:
+    return protos.Feature.FromString(feature).WhichOneof("kind") is None
+
+
 class Column(NamedTuple):
     """The values of some Feature messages, end to end."""
 
@@ -77,6 +88,25 @@ class Column(NamedTuple):
                         f"Feature '{key}' at index {place}: expected {dtype.name}, but it holds a {kind}"
                     )
         return cls(key, np.fromiter(chain.from_iterable(rows), dtype.numpy), lengths, absent)
+
+    @classmethod
+    def of_encoded(cls, key: str, features: list[bytes], dtype: DType) -> Column:
+        """Messages laid end to end parse as one, with their lists joined. A rare value marks the joints."""
+        mark, kind = _MARKS[dtype], _KINDS[dtype]
+        joint = protos.Feature(**{kind: {"value": [mark]}}).SerializeToString()
+        with suppress(DecodeError):
+            # A list of another kind wipes out what came before it, marks included.
+            joined = _VALUES[dtype](protos.Feature.FromString(joint.join([b"", *features, b""])))
+            values = (
+                np.fromiter(joined[:], object) if dtype is dtypes.string else np.array(joined, dtype.numpy)
+            )
+            is_mark = values == mark
+            lengths = np.diff(is_mark.nonzero()[0]) - 1
+            if len(lengths) == len(features) and is_mark[0] and is_mark[-1]:
+                empty = (lengths == 0).nonzero()[0].tolist()
+                bare = {each for each in {features[place] for place in empty} if _is_bare(each)}
+                return cls(key, values[~is_mark], lengths.tolist(), [p for p in empty if features[p] in bare])
+        return cls.of(key, read_records(protos.Feature, host.strings(features), None), dtype)
 
     def check_lengths(self, size: int, shape: Sequence[Any], excused: Sequence[int] = ()) -> None:
         if self.lengths.count(size) + (len(excused) if size else 0) != len(self.lengths):
@@ -137,12 +167,15 @@ def by_part(results: Sequence[Sequence[Any]], count: int) -> list[list[Any]]:
 class Features:
     """The maps of named features in a batch of records, or in one record if `batch` is ()."""
 
-    def __init__(self, maps: list[Any], batch: tuple[int, ...]) -> None:
+    def __init__(self, maps: list[Any], batch: tuple[int, ...], are_encoded: bool = False) -> None:
         self._maps, self._batch = maps, batch
+        self._column: Any = Column.of_encoded if are_encoded else Column.of
 
     def _columns(self, keys: Any, types: Sequence[DType]) -> list[Column]:
         # A missing key reads as a Feature that holds no list.
-        return [Column.of(key, [each[key] for each in self._maps], dtype) for key, dtype in zip(keys, types)]
+        return [
+            self._column(key, [each[key] for each in self._maps], dtype) for key, dtype in zip(keys, types)
+        ]
 
     def sparse(self, keys: Any, types: Sequence[DType]) -> list[list[Array]]:
         check_counts("sparse features", keys := names_of(keys), types)

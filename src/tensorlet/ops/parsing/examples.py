@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
+
+from google.protobuf import descriptor_pb2, message_factory
 
 from tensorlet.core import shapes
 from tensorlet.core.arrays import Array
@@ -20,6 +23,8 @@ from tensorlet.ops.parsing.columns import (
     sparse_shapes,
 )
 
+#: From this many records on, it is quicker to parse each feature for all of them at once.
+_LARGE_BATCH = 32
 _Types = tuple[DType, ...]
 _Shapes = tuple[shapes.Shape, ...]
 _LISTS = "sparse_types: [float32|int64|string], Tdense: [float32|int64|string], dense_shapes: [shape]"
@@ -29,9 +34,21 @@ _OUTPUTS = (
 )
 
 
+@cache
+def _shallow_example() -> Any:
+    """`Example`, with each feature left as its bytes."""
+    file = descriptor_pb2.FileDescriptorProto.FromString(protos.Example.DESCRIPTOR.file.serialized_pb)
+    [features] = (message for message in file.message_type if message.name == "Features")
+    value = features.nested_type[0].field[1]
+    value.type = value.TYPE_BYTES
+    value.ClearField("type_name")
+    return message_factory.GetMessages([file])["tensorflow.Example"]
+
+
 def _features(serialized: Array, names: Array | None = None) -> Features:
-    records = read_records(protos.Example, serialized, names)
-    return Features([record.features.feature for record in records], serialized.shape)
+    is_large = serialized.size >= _LARGE_BATCH
+    records = read_records(_shallow_example() if is_large else protos.Example, serialized, names)
+    return Features([record.features.feature for record in records], serialized.shape, is_large)
 
 
 def _output_shapes(batch: shapes.Shape, sparse_types: _Types, dense_shapes: _Shapes) -> list[Any]:

@@ -15,12 +15,15 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.sites import Site
 from tensorlet.ops.array.support import joined, same_shape, scalar, shape_in
 from tensorlet.ops.random import distributions, rules
-from tensorlet.ops.random.streams import BLOCKS_PER_VALUE, UNSEEDED, Philox, Stream
+from tensorlet.ops.random.streams import BLOCKS_PER_VALUE, UNSEEDED, Philox, Spaced, Stream
 
 SEEDS = "seed: int = 0, seed2: int = 0"
 #: The entry of a node's state that `tf.random.set_seed` drops.
 STATE_KEY = "random"
 _MOST_STREAMS = 16384
+#: The most values that are drawn ahead of need, and the entry of a node's state that has them.
+_AHEAD, _AHEAD_KEY = 16384, "drawn ahead"
+_Draw = Callable[..., Array]
 _lock = threading.Lock()
 
 
@@ -39,20 +42,45 @@ def reserve(site: Site, seed: int, seed2: int, kind: Any, blocks: int) -> Stream
     return Philox(seed, (seed2 << 64) + place)
 
 
-def _define_plain(name: str, draw: Callable[..., Array]) -> None:
+def _drawn_ahead(draw: _Draw, stream: Stream, count: int, dtype: DType, site: Site) -> Array:
+    """What `draw` would give. A small draw is nearly all overhead, so those of later runs are made with it."""
+    if not isinstance(stream, Philox):
+        # While it is out of the table, no other thread can take the same values.
+        values = UNSEEDED.unused.pop((draw, dtype), ())
+        if len(values) < count:
+            values = draw(stream, [_AHEAD], dtype)
+        UNSEEDED.unused[draw, dtype] = values[count:]
+        return values[:count].copy()
+    stride, padded = count * BLOCKS_PER_VALUE, count + -count % 4
+    kind, start, rows = site.state.get(_AHEAD_KEY, (None, 0, ()))
+    run, gap = divmod(stream.counter - start, stride)
+    follows = kind == (stream.key, count, draw, dtype) and not gap and 0 <= run <= len(rows)
+    if not follows or run == len(rows):
+        # The more equal runs there have been, the more are expected.
+        runs = min(4 * len(rows), _AHEAD // padded) if follows else 1
+        source = Spaced(stream, padded * (2 if dtype.size == 8 else 1) // 4, stride) if follows else stream
+        run, rows = 0, draw(source, [runs, padded], dtype)
+        site.state[_AHEAD_KEY] = (stream.key, count, draw, dtype), stream.counter, rows
+    return rows[run, :count].copy()
+
+
+def _define_plain(name: str, draw: _Draw, most_ahead: int) -> None:
     def kernel(shape: Array, *, site: Site, seed: int, seed2: int, dtype: DType) -> Array:
         sizes = shape_in(shape)
-        return draw(
-            reserve(site, seed, seed2, (name, dtype), math.prod(sizes) * BLOCKS_PER_VALUE), sizes, dtype
-        )
+        count = math.prod(sizes)
+        stream = reserve(site, seed, seed2, (name, dtype), count * BLOCKS_PER_VALUE)
+        if 0 < count <= most_ahead:
+            return _drawn_ahead(draw, stream, count, dtype, site).reshape(sizes)
+        return draw(stream, sizes, dtype)
 
     signature = f"{name}(shape: T; {SEEDS}, dtype: floats, T: indices) -> output: dtype"
     OpDef(signature, kernel, shape=rules.requested_shape, state="reads", differentiable=False)
 
 
-_define_plain("RandomUniform", distributions.uniform)
-_define_plain("RandomStandardNormal", distributions.normal)
-_define_plain("TruncatedNormal", distributions.truncated_normal)
+_define_plain("RandomUniform", distributions.uniform, _AHEAD // 8)
+_define_plain("RandomStandardNormal", distributions.normal, _AHEAD // 8)
+# Its values do not come from consecutive blocks.
+_define_plain("TruncatedNormal", distributions.truncated_normal, 0)
 
 
 @op(

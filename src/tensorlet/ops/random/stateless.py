@@ -15,7 +15,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import VariableState
 from tensorlet.ops.array.support import same_shape, scalar, shape_in
 from tensorlet.ops.random import distributions, rules
-from tensorlet.ops.random.streams import BLOCKS_PER_VALUE, Philox, PortablePhilox, Stream
+from tensorlet.ops.random.streams import BLOCKS_PER_VALUE, Philox, PortablePhilox, Stream, scramble
 
 PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 _SEED = "Tseed: indices = int64"
@@ -50,9 +50,13 @@ def _from_key(xp: Namespace, key: Array, counter: Array, algorithm: Array) -> St
     return Philox(key.item(), low | high << 64)
 
 
-def _key_and_counter(seed: Array) -> list[Array]:
-    stream = from_seed(seed)
-    return [np.array([stream.key], np.uint64), np.array(stream.counter_halves(), np.uint64)]
+def _key_and_counter(xp: Namespace, seed: Array) -> list[Array]:
+    if xp is host or tuple(seed.shape) != (2,):
+        stream = from_seed(seed)
+        return [np.array([stream.key], np.uint64), np.array(stream.counter_halves(), np.uint64)]
+    wide = xp.astype(xp.astype(seed, xp.int64), xp.uint64)
+    key, high = scramble(wide[:1], wide[1:])
+    return [key, xp.concat([xp.zeros_like(high), high], axis=0)]
 
 
 OpDef(
@@ -62,7 +66,7 @@ OpDef(
 )
 OpDef(
     f"StatelessRandomGetKeyCounterAlg(seed: Tseed; {_SEED}) -> {_KEY}",
-    lambda seed: [*_key_and_counter(seed), PHILOX],
+    lambda seed: [*_key_and_counter(host, seed), PHILOX],
     shape=lambda seed: [(1,), (2,), ()],
 )
 OpDef("StatelessRandomGetAlg() -> alg: int32", lambda: PHILOX, shape=lambda: ())

@@ -39,6 +39,13 @@ def _encrypt(xp: Namespace, key: Any, low: Any, high: Any, offsets: Array) -> tu
     return _rounds((low & _WORD, low >> 32, high & _WORD, high >> 32), (key & _WORD, key >> 32))
 
 
+def scramble(first: Any, second: Any) -> tuple[Any, Any]:
+    """A key, and the high half of a counter, from two seeds: ints or uint64 arrays."""
+    seeds = first & _WORD, first >> 32 & _WORD, second & _WORD, second >> 32 & _WORD
+    a, b, c, d = _rounds(seeds, (0x3EC8F720, 0x02461E29))
+    return a | b << 32, c | d << 32
+
+
 @lru_cache(_FEW_BLOCKS + 1)
 def _lanes(count: int) -> tuple[int, int]:
     """Long integers with 1, and with its own number, in each 64-bit lane."""
@@ -86,9 +93,8 @@ class Philox(Stream):
     @classmethod
     def scrambled(cls, first: int, second: int) -> Philox:
         """The stream for the two seeds of a stateless op, which need not look random themselves."""
-        seeds = first & _WORD, first >> 32 & _WORD, second & _WORD, second >> 32 & _WORD
-        a, b, c, d = _rounds(seeds, (0x3EC8F720, 0x02461E29))
-        return cls(a | b << 32, (c | d << 32) << 64)
+        key, high = scramble(first, second)
+        return cls(key, high << 64)
 
     def skipped(self, blocks: int) -> Stream:
         return Philox(self.key, self.counter + blocks)
@@ -127,6 +133,16 @@ class PortablePhilox(Stream):
         return xp.stack([xp.astype(word, xp.uint32) for word in words], axis=1)
 
 
+class Spaced(Stream):
+    """The first `length` blocks of every `stride` in another stream: what a series of equal draws reads."""
+
+    def __init__(self, stream: Stream, length: int, stride: int) -> None:
+        self.stream, self.length, self.stride = stream, length, stride
+
+    def blocks(self, offsets: Array) -> Array:
+        return self.stream.blocks(offsets + offsets // self.length * (self.stride - self.length))
+
+
 class Unseeded(Stream):
     """New words at every read."""
 
@@ -138,6 +154,8 @@ class Unseeded(Stream):
 
     def reseed(self) -> None:
         self._source = np.random.SFC64()
+        #: For each distribution, values that were drawn ahead and that nobody has had yet.
+        self.unused: dict[Any, Array] = {}
 
     def blocks(self, offsets: Array) -> Array:
         return self.words(4 * len(offsets)).reshape(-1, 4)

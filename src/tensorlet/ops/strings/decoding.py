@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors
+from tensorlet.core import dtypes, errors, limits
 from tensorlet.core.arrays import Array
 from tensorlet.core.definition import op
 from tensorlet.core.dtypes import DType
@@ -19,8 +19,6 @@ from tensorlet.core.shapes import Shape
 from tensorlet.ops.host_arrays import each, encoded, first_shape, items, scalar, shown, strings
 from tensorlet.ops.strings.formatting import read_numbers
 
-#: The most that one compressed string may grow to.
-MAX_DECOMPRESSED_BYTES = 2**31
 _BASE64 = re.compile(rb"[\w-]*")
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 
@@ -51,11 +49,11 @@ def _inflate(data: bytes, kind: str) -> bytes:
     while data:
         stream = zlib.decompressobj(_WINDOW_BITS[kind])
         try:
-            whole += stream.decompress(data, MAX_DECOMPRESSED_BYTES + 1 - len(whole))
+            whole += stream.decompress(data, limits.RECORD_BYTES + 1 - len(whole))
         except zlib.error as error:
             raise errors.DataLossError(f"The data is not valid {kind}: {error}") from None
-        if len(whole) > MAX_DECOMPRESSED_BYTES:
-            raise errors.ResourceExhaustedError(f"The data grows past {MAX_DECOMPRESSED_BYTES} bytes")
+        if len(whole) > limits.RECORD_BYTES:
+            raise errors.ResourceExhaustedError(f"The data grows past {limits.RECORD_BYTES} bytes")
         if not stream.eof:
             raise errors.DataLossError(f"The {kind} data is cut short")
         data = stream.unused_data if kind == "GZIP" else b""

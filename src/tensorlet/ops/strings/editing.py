@@ -112,29 +112,51 @@ def _rewrite_pieces(rewrite: bytes, groups: int) -> list[Any]:
     return pieces
 
 
-_ONE_CLASS = re.compile(rb"(\[\^?(?:\[:\^?\w+:\]|\\.|[^]\\[]|\[(?!:))+\]|\\[dswDSW]|\\[pP]\{\w+\})(\+?)")
+#: What matches exactly one character: a class, an escaped mark or a plain character.
+_ATOM = (
+    rb"\[\^?(?:\[:\^?\w+:\]|\\.|[^]\\[]|\[(?!:))+\]|\\[dswDSWnrt]|\\[pP]\{\w+\}"
+    rb"|\\[!-/:-@[-`{-~]|[^][\\^$|?*+(){}\x80-\xff]"
+)
+_PIECE = re.compile(rb"(%s)(\+?)|\|" % _ATOM)
 
 
 @lru_cache(maxsize=256)
-def _ascii_substitution(pattern: bytes) -> Any:
-    """For a pattern that is one class of characters, as in most cleaning of text, a far quicker `sub` for ASCII."""
-    form = _ONE_CLASS.fullmatch(pattern)
-    if form is None or pattern.startswith(b"[^]"):
+def _for_ascii(pattern: bytes) -> Any:
+    """Most patterns that clean text, for Python's own engine, whose calls are far quicker. Else None.
+
+    They are alternatives of single characters, perhaps in one group. Only the last of an alternative may
+    repeat, so that nothing is ever tried twice.
+    """
+    is_grouped = pattern.startswith(b"(") and pattern.endswith(b")")
+    body = pattern[1:-1] if is_grouped else pattern
+    pieces, parts = list(_PIECE.finditer(body)), []
+    if b"".join(piece[0] for piece in pieces) != body or b"[^]" in body or not all(body.split(b"|")):
         return None
-    match = compile_pattern(form[1]).fullmatch
-    members = bytes(code for code in range(128) if match(bytes([code])))
-    return re.compile(b"[%s]%s" % (re.escape(members), form[2])).sub if members else None
+    for piece in pieces:
+        if piece[1] is None:
+            parts.append(b"|")
+            continue
+        match = compile_pattern(piece[1]).fullmatch
+        members = bytes(code for code in range(128) if match(bytes([code])))
+        if not members or (piece[2] and body[piece.end() : piece.end() + 1] not in b"|"):
+            return None
+        parts.append(b"[%s]%s" % (re.escape(members), piece[2]))
+    return re.compile((b"(%s)" if is_grouped else b"%s") % b"".join(parts))
 
 
 def _replace(texts: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> Array:
     compiled = compile_pattern(pattern)
     pieces, search = _rewrite_pieces(rewrite, compiled.groups), compiled.search
-
-    quick = _ascii_substitution(pattern) if len(pieces) == 1 else None
+    quick = _for_ascii(pattern)
+    # In these patterns the only group is the whole match.
+    between = b"".join(b"\xff" if type(piece) is int else piece for piece in pieces).split(b"\xff")
+    if b"\xff" in rewrite:
+        quick = None
+    replacement = rewrite if len(pieces) == 1 else lambda match: match[0].join(between)
 
     def replace(text: bytes) -> bytes:
         if quick and text.isascii():
-            return quick(rewrite, text, not everywhere)
+            return quick.sub(replacement, text, not everywhere)
         parts, position, last_end = [], 0, -1
         while match := search(text, position):
             start, end = match.span()

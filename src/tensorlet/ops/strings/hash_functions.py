@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _MURMUR = 0xC6A4A7935BD1E995
 #: Fewer strings than this are quicker one by one.
 _FEW = 16
+#: In a larger batch, computing a hash costs no more than remembering it.
+_SMALL_BATCH = 512
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 2**15, 128
 _PADDING = bytes(8)
 _unpack = struct.Struct("<Q").unpack_from
 
@@ -168,12 +172,46 @@ def _read_many(words: Array, starts: Array, at: Any) -> Array:
     return words[(starts + at).view(np.int64)]
 
 
-fingerprints = partial(_hash_all, _farm, _farm_kinds)
-murmur_hashes = partial(_hash_all, _murmur, _word_kinds)
+class _Hasher:
+    """Hashes lists of strings. Categories and words recur, so those of small batches are remembered."""
+
+    def __init__(self, function: Callable[..., Any], kinds_of: Callable[[Array], Array]) -> None:
+        self._compute = partial(_hash_all, function, kinds_of)
+        self._known: dict[bytes, int] = {}
+
+    def __call__(self, texts: list[bytes]) -> Array:
+        if len(texts) > _SMALL_BATCH:
+            return self._compute(texts)
+        known = self._known
+        try:
+            return np.fromiter(map(known.__getitem__, texts), np.uint64, len(texts))
+        except KeyError:
+            new = list(filterfalse(known.__contains__, texts))
+        if max(map(len, new), default=0) > _LONGEST_REMEMBERED:
+            return self._compute(texts)
+        hashes = self._compute(new)
+        known.update(zip(new, hashes.tolist()))
+        if len(known) > _MOST_REMEMBERED:
+            # Replaced rather than cleared, since another thread may be reading it.
+            self._known = {}
+        return (
+            hashes
+            if len(new) == len(texts)
+            else np.fromiter(map(known.__getitem__, texts), np.uint64, len(texts))
+        )
+
+
+fingerprints = _Hasher(_farm, _farm_kinds)
+murmur_hashes = _Hasher(_murmur, _word_kinds)
+
+
+@lru_cache(maxsize=16)
+def _sip_hasher(*key: int) -> _Hasher:
+    return _Hasher(partial(_sip, key), _word_kinds)
 
 
 def sip_hashes(key: Sequence[int], texts: list[bytes]) -> Array:
-    return _hash_all(partial(_sip, key), _word_kinds, texts)
+    return _sip_hasher(*key)(texts)
 
 
 def chain_fingerprints(first: Array, second: Array) -> Array:
