@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.api.array.arguments import either
-from tensorlet.api.nn import convolutions, pools, statistics
+from tensorlet.api.nn import convolutions, losses, pools, statistics
 from tensorlet.core.registry import raw
 
 
@@ -475,3 +475,12 @@ def extract_image_patches(
     return raw.ExtractImagePatches(
         images, ksizes=sizes, strides=strides, rates=rates, padding=padding, name=name
     )
+
+
+def sparse_softmax_cross_entropy_with_logits(
+    labels: Any = None, logits: Any = None, name: str | None = None
+) -> Any:
+    """See `tf.nn.sparse_softmax_cross_entropy_with_logits`."""
+    if labels is None or logits is None:
+        raise ValueError("Both labels and logits must be given.")
+    return losses.sparse_softmax_cross_entropy_with_logits(labels, logits, name)

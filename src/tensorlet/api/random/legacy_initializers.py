@@ -30,9 +30,15 @@ class _Legacy(initializers.Initializer):
 class Zeros(_Legacy, initializers.Zeros):
     """All zeros."""
 
+    def __init__(self, dtype: Any = dtypes.float32) -> None:
+        super().__init__(dtype)
+
 
 class Ones(_Legacy, initializers.Ones):
     """All ones."""
+
+    def __init__(self, dtype: Any = dtypes.float32) -> None:
+        super().__init__(dtype)
 
 
 class Constant(_Legacy, initializers.Constant):
