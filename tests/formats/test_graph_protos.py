@@ -234,7 +234,7 @@ def test_constants_are_checked_and_bounded(monkeypatch):
             f'node {{ name: "{name}" op: "Const" attr {{ key: "dtype" value {{ type: {dtype} }} }} {value} }}'
         )
 
-    monkeypatch.setattr("tensorlet.graph.node_reading.MAX_CONSTANT_BYTES", 1000)
+    monkeypatch.setattr("tensorlet.core.limits.CONSTANT_BYTES", 1000)
     graph, nodes = load(constant("uniform", 2**29, [3]) + constant("wrong", 1, [1], "DT_INT32"))
     assert nodes["uniform"].attrs["value"]._array[-1] == 3
     assert exporting.graph_to_proto(graph).node[0].attr["value"].tensor.float_val == [3]
@@ -258,7 +258,7 @@ def test_a_long_chain_in_reverse_order():
 
 
 def test_damaged_graphs_import_or_fail_cleanly(traced, monkeypatch):
-    monkeypatch.setattr("tensorlet.formats.tensors.MAX_TENSOR_BYTES", 1 << 20)
+    monkeypatch.setattr("tensorlet.core.limits.TENSOR_BYTES", 1 << 20)
     samples = [
         traced[0],
         protos.parse(protos.GraphDef, GENERIC + X + 'node { name: "y" op: "Second" input: "x" }', ""),

@@ -126,7 +126,7 @@ def test_impossible_tensors_are_refused(shape, fields, error):
 
 
 def test_damaged_tensor_protos_give_an_array_or_a_clean_error(monkeypatch):
-    monkeypatch.setattr(tensors, "MAX_TENSOR_BYTES", 1 << 20)
+    monkeypatch.setattr("tensorlet.core.limits.TENSOR_BYTES", 1 << 20)
     generator, parsed = random.Random(0), 0
     samples = [tf.make_tensor_proto(rand(n, dtype=d.name), shape=[2, 3]) for d in STORABLE for n in (2, 6)]
     for _ in range(4000):

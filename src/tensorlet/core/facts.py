@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors, shapes
+from tensorlet.core import dtypes, errors, limits, shapes
 from tensorlet.core.arrays import QUIET
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import Dim, Shape
@@ -105,6 +105,9 @@ def _with_values(bound: Bound, inputs: Sequence[Fact], outputs: list[Fact]) -> l
         size = shapes.count(fact.shape)
         if size is None or size > _SMALL or fact.dtype.kind in ("resource", "variant"):
             return outputs
+    strings = [fact.value for fact in inputs if fact.dtype is dtypes.string and fact.value is not None]
+    if strings and sum(map(limits.bytes_in, strings)) > limits.INFERRED_STRING_BYTES:
+        return outputs
     # A default says nothing about what will be fed.
     if bound.op.kernel is None or bound.op.wants_site or bound.op.name == "PlaceholderWithDefault":
         return outputs

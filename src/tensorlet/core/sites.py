@@ -37,6 +37,12 @@ class Scope:
                 self.resources[container, name] = create()
             return self.resources[container, name]
 
+    def drop_containers(self, prefix: str) -> None:
+        """Forgets the resources of the containers whose names start so. It takes no lock, for finalizers."""
+        for key in list(self.resources):
+            if key[0].startswith(prefix):
+                self.resources.pop(key, None)
+
     def state_of(self, node: Any) -> dict[str, Any]:
         with self._lock:
             return self._node_states.setdefault(node, {})

@@ -8,11 +8,8 @@ from typing import Any
 from google.protobuf import message, message_factory
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 
-from tensorlet.core import errors
+from tensorlet.core import errors, limits
 from tensorlet.formats import schemas
-
-#: The wire format's own limit on one message.
-MAX_MESSAGE_BYTES = 2**31 - 1
 
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
@@ -60,7 +57,7 @@ def parse(message_class: Any, data: bytes | str, what: str) -> Any:
 def parse_binary(message_class: Any, data: bytes, what: str) -> Any:
     """A message from its wire form. protobuf itself refuses nesting deeper than 100."""
     name = message_class.DESCRIPTOR.name
-    if len(data) > MAX_MESSAGE_BYTES:
+    if len(data) > limits.MESSAGE_BYTES:
         raise errors.ResourceExhaustedError(f"{what} has {len(data)} bytes; a {name} can have 2 GiB at most.")
     try:
         return message_class.FromString(data)

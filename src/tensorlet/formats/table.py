@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from tensorlet.core import errors
+from tensorlet.core import errors, limits
 from tensorlet.files.access import PositionedFile
 from tensorlet.formats.coding import Cursor, masked_crc_bytes, varint
 
@@ -20,8 +20,6 @@ _TRAILER_BYTES = 5
 _PLAIN, _SNAPPY = 0, 1
 _BLOCK_BYTES = 256 << 10
 _RESTART_INTERVAL = 16
-# Shared prefixes let keys outgrow their block by the restart interval, but a crafted block by its length.
-_MAX_KEY_GROWTH = 256
 
 
 def _uncompress_snappy(source: Cursor) -> bytes:
@@ -78,7 +76,7 @@ class Table:
         if end < 0:
             raise cursor.damaged("a block is too short for its restart points")
         cursor = Cursor(block[:end], self._file.path)
-        key, key_budget = b"", _MAX_KEY_GROWTH * len(block)
+        key, key_budget = b"", limits.KEY_GROWTH * len(block)
         while not cursor.at_end():
             shared, unshared, value_size = cursor.varints(3)
             key_budget -= shared

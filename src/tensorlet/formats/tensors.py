@@ -8,16 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import arrays, dtypes, errors
+from tensorlet.core import arrays, dtypes, errors, garbage, limits
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import Shape
 from tensorlet.formats import protos
 from tensorlet.formats.coding import Cursor
 
-#: The most that a proto may expand to. A few bytes can declare any size, since short value lists repeat.
-MAX_TENSOR_BYTES = 4 << 30
-#: NumPy's limit.
-MAX_RANK = 64
 _LARGE_COUNT = 1 << 20
 
 # Where each dtype's values are listed, and the NumPy type of that list. Narrow integers use the default.
@@ -81,8 +77,10 @@ def stored_shape(proto: Any) -> tuple[int, ...]:
         raise errors.InvalidArgumentError(
             f"A stored tensor needs a known shape, not {shape_from_proto(proto)}."
         )
-    if len(sizes) > MAX_RANK:
-        raise errors.InvalidArgumentError(f"A stored tensor has rank {len(sizes)}; the limit is {MAX_RANK}.")
+    if len(sizes) > limits.RANK:
+        raise errors.InvalidArgumentError(
+            f"A stored tensor has rank {len(sizes)}; the limit is {limits.RANK}."
+        )
     if math.prod(filter(None, sizes)) >= 2**58:
         raise errors.InvalidArgumentError(f"A stored tensor's shape {list(sizes)} has too many elements.")
     return sizes
@@ -90,6 +88,7 @@ def stored_shape(proto: Any) -> tuple[int, ...]:
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
     """An uninitialised, aligned array of a size that a file declares."""
+    garbage.note(math.prod(shape) * dtype.itemsize)
     try:
         return np.empty(shape, dtype) if dtype.hasobject else arrays.aligned_empty(shape, dtype)
     except MemoryError:
@@ -151,14 +150,15 @@ def tensor_to_array(proto: Any) -> tuple[np.ndarray, DType]:
     count = math.prod(shape)
     content = proto.tensor_content
     if content and count:
+        garbage.note(len(content))
         return _packed_values(content, dtype, count).reshape(shape), dtype
     values = listed_values(proto, dtype)
     if len(values) >= count:
         return values[:count].reshape(shape), dtype
-    if count * dtype.numpy.itemsize > MAX_TENSOR_BYTES:
+    if count * dtype.numpy.itemsize > limits.TENSOR_BYTES:
         raise errors.ResourceExhaustedError(
             f"A stored {dtype.name} tensor declares the shape {list(shape)}, "
-            f"which is over the limit of {MAX_TENSOR_BYTES >> 30} GiB."
+            f"which is over the limit of {limits.TENSOR_BYTES >> 30} GiB."
         )
     last = values[-1:] if len(values) else np.full(1, b"" if dtype is dtypes.string else 0, dtype.numpy)
     if len(values) <= 1 and count > _LARGE_COUNT:
@@ -189,7 +189,7 @@ def fill_tensor(proto: Any, array: Any, dtype: DType, *, packed: bool = False) -
     fill_shape(proto.tensor_shape, array.shape)
     if dtype is dtypes.string or (array.size == 1 and not packed):
         list_values(proto, array, dtype)
-    elif array.nbytes > protos.MAX_MESSAGE_BYTES:
+    elif array.nbytes > limits.MESSAGE_BYTES:
         raise ValueError(f"A tensor proto holds 2 GiB at most, and this tensor has {array.nbytes} bytes.")
     else:
         proto.tensor_content = array.tobytes()

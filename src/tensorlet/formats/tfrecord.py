@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from tensorlet.core import errors
+from tensorlet.core import errors, limits
 from tensorlet.files import access, paths
 from tensorlet.formats.coding import masked_crc_bytes
 
@@ -16,8 +16,6 @@ COMPRESSIONS = ("", "ZLIB", "GZIP")
 
 _HEADER_BYTES = 12
 _CHUNK_BYTES = 1 << 20
-#: The largest record that is read, since a small compressed file can declare any length.
-MAX_RECORD_BYTES = 2**31 - 1
 
 
 def _check_compression(compression: str) -> None:
@@ -74,7 +72,7 @@ def _records(stream: Any, path: str) -> Iterator[bytes]:
             hint = " Is the compression type right?" if offset == 0 else ""
             raise errors.DataLossError(f"Corrupted record at {offset} in {path}.{hint}")
         size = int.from_bytes(header[:8], "little")
-        if size > MAX_RECORD_BYTES:
+        if size > limits.RECORD_BYTES:
             raise errors.DataLossError(
                 f"The record at {offset} in {path} has {size} bytes; the limit is 2 GiB."
             )

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tensorlet.core import errors, facts, registry
+from tensorlet.core import errors, facts, limits, registry
 from tensorlet.core.binding import Bound
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.dispatch import dispatch, state
 from tensorlet.core.facts import Fact
 from tensorlet.core.sharing import is_shared
 from tensorlet.core.tensor import EagerTensor, Tensor
-from tensorlet.graph.ir import Graph, Node, Output
+from tensorlet.graph.ir import Graph, Node, Output, WatchedFact
 from tensorlet.graph.ordering import needed_in_order
 
 _serial = itertools.count(1)
@@ -108,7 +108,10 @@ class Function:
         """None, "reads" or "writes", as for an op."""
         # What a recursive call sees.
         self.__dict__["state"] = "writes"
-        found = {bound.state if (bound := node.try_bind()) else "writes" for node in self.nodes}
+        if limits.deeper.is_spent:
+            return "writes"
+        with limits.deeper:
+            found = {bound.state if (bound := node.try_bind()) else "writes" for node in self.nodes}
         return next((state for state in ("writes", "reads") if state in found), None)
 
     def infer(self, inputs: Sequence[Fact]) -> list[Fact]:
@@ -148,6 +151,7 @@ class FunctionGraph(Graph):
         self._captured: dict[int, Output] = {}
         self._last_write: list[Node] = []
         self._reads: list[Node] = []
+        self.is_fed_anywhere = bool(self.outer_graph and self.outer_graph.is_fed_anywhere)
         if self.outer_graph:
             self.seed = self.outer_graph.seed
 
@@ -155,7 +159,7 @@ class FunctionGraph(Graph):
         attrs = {"dtype": fact.dtype.base_dtype, "shape": fact.shape}
         with self.name_scope(None):
             [output] = self.add_node(self.unique_name(name), "Placeholder", (), attrs).outputs
-        output._known = fact
+        output._known = fact.fact if isinstance(fact, WatchedFact) else fact
         return output
 
     def add_input(self, fact: Fact, name: str = "input") -> Output:

@@ -16,6 +16,8 @@ from tensorlet.core.sites import Rights
 from tensorlet.core.tensor import EagerTensor, Tensor
 from tensorlet.graph.surface import GraphSurface, OperationSurface
 
+_SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
+
 
 class Output(Tensor):
     """A symbolic tensor: one output of a node."""
@@ -41,19 +43,23 @@ class Output(Tensor):
     def device(self) -> str:
         return self.op.device
 
-    @property
-    def _fact(self) -> Fact:
+    def _inferred(self) -> Fact:
         if self._known is None:
             _infer_upstream(self.op)
         return self._known or Fact(self.dtype)
 
     @property
+    def _fact(self) -> Fact:
+        fact = self._inferred()
+        return WatchedFact(fact, self) if self.op.graph.is_fed_anywhere and _has_values(fact) else fact
+
+    @property
     def _shape(self) -> shapes.Shape:
-        return self._fact.shape
+        return self._inferred().shape
 
     def set_shape(self, shape: Any) -> None:
         """Adds to what is known of the shape. Nothing checks it when the graph runs."""
-        known = self._fact
+        known = self._inferred()
         merged = shapes.merge(known.shape, shapes.as_shape(shape))
         self._known = Fact(self.dtype, merged, value=known.value, entries=known.entries, handle=known.handle)
 
@@ -103,6 +109,35 @@ class Output(Tensor):
 
     def __repr__(self) -> str:
         return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={getattr(self.dtype, 'name', 'unknown')}>"
+
+
+def _has_values(fact: Fact) -> bool:
+    return fact.value is not None or fact.entries is not None
+
+
+class WatchedFact(Fact):
+    """Whoever reads its value may build that into the graph, so what it came from can no longer be fed."""
+
+    __slots__ = ("_tensor", "fact")
+
+    def __init__(self, fact: Fact, tensor: Output) -> None:
+        self.dtype, self.shape, self.handle = fact.dtype, fact.shape, fact.handle
+        self.fact, self._tensor = fact, tensor
+
+    def _used(self) -> Fact:
+        waiting = [self._tensor]
+        while waiting:
+            tensor = waiting.pop()
+            if tensor.graph.is_feedable(tensor) and _has_values(tensor._inferred()):
+                tensor.graph.prevent_feeding(tensor)
+                # These read only a static shape, which a feed must have too.
+                waiting += tensor.op.inputs if tensor.op.type not in _SHAPE_OPS else ()
+                captures = getattr(tensor.graph, "captures", ())
+                waiting += [outer for outer, own in captures if own is tensor and isinstance(outer, Output)]
+        return self.fact
+
+    value = property(lambda self: None if self.fact.value is None else self._used().value)
+    entries = property(lambda self: self.fact.entries and self._used().entries)
 
 
 class Node(OperationSurface):
@@ -229,6 +264,10 @@ class Graph(GraphSurface, Handler):
 
     builds_graph = True
     building_function = False
+    #: Whether a session may replace any tensor of this graph, or of one that it captures from.
+    is_fed_anywhere = True
+    #: How many more tensors than the file spells out its imported nodes have.
+    declared_tensors = 0
 
     def __init__(self, name: str = "graph") -> None:
         super().__init__()
@@ -378,7 +417,7 @@ class Graph(GraphSurface, Handler):
     def execute(self, bound: Bound, inputs: Sequence[Any], name: str | None) -> list[Any]:
         own = [self.adopt(tensor) for tensor in inputs]
         try:
-            found = facts.infer(bound, [tensor._fact for tensor in own])
+            found = facts.infer(bound, [tensor._inferred() for tensor in own])
         except (ValueError, IndexError, errors.InvalidArgumentError) as error:
             sizes = ", ".join(str(tensor.shape) for tensor in own)
             raise ValueError(f"{error} [Op:{bound.op.name}, input shapes: {sizes}]") from None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from tensorlet.core import dtypes, errors
+from tensorlet.core import dtypes, errors, garbage, limits
 from tensorlet.core.dispatch import using
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
@@ -33,6 +33,7 @@ class Library(dict[str, Function]):
         digest: str | None = None,
         outer: Mapping[str, Function] | None = None,
     ) -> None:
+        garbage.collect_if_due()
         super().__init__(outer or {})
         self.proto, self.rights = proto, rights
         self.lock = threading.RLock()
@@ -117,7 +118,7 @@ class LoadedFunction(Function):
             value(argument.type_attr).type if argument.type_attr else argument.type
         )
         return [dtype.base_dtype] * (
-            min(value(argument.number_attr).i, node_reading.MAX_OUTPUTS) if argument.number_attr else 1
+            min(value(argument.number_attr).i, limits.NODE_OUTPUTS) if argument.number_attr else 1
         )
 
     def _flat(self, arguments: Any) -> list[tuple[str, DType]]:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tensorlet.core import errors, facts, shapes
+from tensorlet.core import errors, facts, limits, shapes
 from tensorlet.core.binding import Bound
 from tensorlet.core.facts import Fact
 from tensorlet.graph.function import Function
@@ -16,10 +16,6 @@ _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 _PASSING = frozenset(
     {"Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient", "PlaceholderWithDefault", "NoOp"}
 )
-#: Calls that call each other twice over would otherwise make a small file into an endless listing.
-MOST_INLINED = 2_000_000
-#: Constant folding leaves larger results to be computed.
-MOST_FOLDED_ELEMENTS = 1 << 16
 
 
 class Instruction(NamedTuple):
@@ -59,8 +55,32 @@ def _activate(function: Function, arguments: Sequence[int], call: Node | None) -
     return _Activation(function, iter(function.nodes), dict(zip(map(id, function.inputs), arguments)), call)
 
 
+def _check_size(function: Function, count: int) -> None:
+    if count > limits.INLINED_NODES:
+        raise errors.ResourceExhaustedError(
+            f"With its calls inlined, {function.name} has over {limits.INLINED_NODES:,} nodes, which is the limit."
+        )
+
+
+def _inlined_size(function: Function) -> int:
+    """Counts without inlining, so that a refusal is quick. A recursive call counts as one node."""
+    sizes: dict[Function, int] = {}
+    stack: list[tuple[Function, list[Function] | None]] = [(function, None)]
+    while stack:
+        current, callees = stack.pop()
+        if callees is not None:
+            sizes[current] = len(current.nodes) + sum(map(sizes.__getitem__, callees))
+        elif current not in sizes:
+            sizes[current] = 0
+            named = [node.bound.attrs["f"] for node in current.nodes if node.type in _CALLS]
+            callees = [callee for callee in named if isinstance(callee, Function)]
+            stack += [(current, callees), *((callee, None) for callee in callees)]
+    return sizes[function]
+
+
 def inline(function: Function) -> Listing:
     """Puts each called function in place of its call, unless it is recursive. Identities and constants go."""
+    _check_size(function, _inlined_size(function))
     fresh = itertools.count()
     listing = Listing([], [next(fresh) for _ in function.inputs], [], {})
     stack, active, visited = [_activate(function, listing.inputs, None)], {function}, 0
@@ -71,10 +91,7 @@ def inline(function: Function) -> Listing:
             devices = (*around, node.device) if node.device else around
             callee = bound.attrs["f"] if node.type in _CALLS else None
             if isinstance(callee, Function) and callee not in active:
-                if visited > MOST_INLINED:
-                    raise errors.ResourceExhaustedError(
-                        f"{function.name} expands to over {MOST_INLINED} nodes."
-                    )
+                _check_size(function, visited)
                 stack.append(_activate(callee, inputs, node)._replace(devices=devices))
                 active.add(callee)
                 break
@@ -118,7 +135,7 @@ def _folded(bound: Bound, arrays: Sequence[Any]) -> list[Any] | None:
             bound, [Fact(dtype, value=array) for dtype, array in zip(bound.input_dtypes, arrays)]
         )
         sizes = [shapes.count(fact.shape) for fact in found] + [array.size for array in arrays]
-        if all(size is not None and size <= MOST_FOLDED_ELEMENTS for size in sizes):
+        if all(size is not None and size <= limits.FOLDED_ELEMENTS for size in sizes):
             return bound.run(arrays)
     except (errors.OpError, ValueError, IndexError):
         pass  # It fails when it runs, under its node's name.
@@ -126,9 +143,9 @@ def _folded(bound: Bound, arrays: Sequence[Any]) -> list[Any] | None:
 
 
 def fold_constants(listing: Listing) -> Listing:
-    constants, kept = dict(listing.constants), []
+    constants, kept, budget = dict(listing.constants), [], limits.FOLDED_BYTES
     for instruction in listing.instructions:
-        known = all(slot in constants for slot in instruction.inputs)
+        known = budget > 0 and all(slot in constants for slot in instruction.inputs)
         results = (
             _folded(instruction.bound, [constants[slot] for slot in instruction.inputs]) if known else None
         )
@@ -136,6 +153,7 @@ def fold_constants(listing: Listing) -> Listing:
             kept.append(instruction)
         else:
             constants.update(zip(instruction.outputs, results))
+            budget -= sum(map(limits.bytes_in, results))
     return prune(listing._replace(instructions=kept, constants=constants))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorlet.core import errors, registry
+from tensorlet.core import errors, limits, registry
 from tensorlet.core.binding import Bound
 from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
@@ -19,10 +19,6 @@ from tensorlet.graph.ir import Graph, Node, Output
 if TYPE_CHECKING:
     from tensorlet.graph.library import Library
 
-#: The most outputs that a node may have.
-MAX_OUTPUTS = 1 << 16
-#: The most that the constants of one file may expand to, in all.
-MAX_CONSTANT_BYTES = 4 << 30
 BACK_EDGE_OPS = ("NextIteration", "RefNextIteration")
 
 # Until this GraphDef version, a Placeholder's empty shape meant "any shape".
@@ -86,6 +82,8 @@ class NodeReader:
             )
             template = self._templates.get(key) or self._templates.setdefault(key, self._template(node_def))
         node = self._graph.add_node(name, template.op, attrs=template.attrs)
+        if node._bound is not None:
+            _count_declared(node, len(node.outputs) + len(node._bound.input_dtypes) - len(node_def.input) - 1)
         node.device, node.rights = node_def.device, self._rights
         if template.extra_attrs:
             node.extra_attrs = dict(template.extra_attrs)
@@ -123,9 +121,9 @@ class NodeReader:
             attrs["shape"] = None
         for argument in (*op.signature.inputs, *op.signature.outputs):
             count = attrs.get(argument.count_attr or "")
-            if isinstance(count, int) and count > max(MAX_OUTPUTS, len(node_def.input)):
+            if isinstance(count, int) and count > max(limits.NODE_OUTPUTS, len(node_def.input)):
                 raise errors.InvalidArgumentError(
-                    f"Node '{node_def.name}' declares {count} tensors in a list; the limit is {MAX_OUTPUTS}."
+                    f"Node '{node_def.name}' declares {count} tensors in a list; the limit is {limits.NODE_OUTPUTS}."
                 )
         try:
             bound = Bound(op, attrs)
@@ -142,9 +140,9 @@ class NodeReader:
     def _checked_constant(self, node_def: Any, value: EagerTensor, dtype: Any) -> Any:
         # Short lists of values expand, so the file's size is no bound.
         self._library.constant_bytes += value._array.nbytes if all(value._array.strides) else 0
-        if self._library.constant_bytes > MAX_CONSTANT_BYTES:
+        if self._library.constant_bytes > limits.CONSTANT_BYTES:
             raise errors.ResourceExhaustedError(
-                f"With '{node_def.name}', the graph's constants take over {MAX_CONSTANT_BYTES >> 30} GiB."
+                f"With '{node_def.name}', the graph's constants take over {limits.CONSTANT_BYTES >> 30} GiB."
             )
         if isinstance(dtype, DType) and dtype.base_dtype is not value.dtype:
             mismatch = errors.InvalidArgumentError(
@@ -154,10 +152,22 @@ class NodeReader:
         return value
 
 
+def _count_declared(node: Node, count: int) -> None:
+    """Counts tensors that take memory here but no room in the file."""
+    if count > 0:
+        node.graph.declared_tensors += count
+        if node.graph.declared_tensors > limits.DECLARED_TENSORS:
+            raise errors.ResourceExhaustedError(
+                f"With '{node.name}', the nodes declare over {limits.DECLARED_TENSORS:,} tensors, which is the limit."
+            )
+
+
 def output_of(node: Node, index: int) -> Output:
     try:
-        if index >= MAX_OUTPUTS:
+        if index >= limits.NODE_OUTPUTS:
             raise IndexError(f"Node '{node.name}' cannot have an output {index}.")
+        if node._bound is None:
+            _count_declared(node, index - len(node.outputs))
         return node.output(index)
     except IndexError as error:
         raise errors.InvalidArgumentError(str(error)) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorlet.core import errors, shapes
+from tensorlet.core import errors, limits, shapes
 from tensorlet.core.definition import OpDef
 from tensorlet.core.dispatch import state
 from tensorlet.core.facts import Fact
@@ -21,24 +21,26 @@ def is_true(array: Any) -> bool:
 
 
 def _call(args: list[Any], *, f: Function, site: Site) -> list[Any]:
-    return site.call(f, args)
+    with limits.deeper:
+        return site.call(f, args)
 
 
 def _if(cond: Any, args: list[Any], *, then_branch: Function, else_branch: Function, site: Site) -> list[Any]:
-    return site.call(then_branch if is_true(cond) else else_branch, args)
+    return _call(args, f=then_branch if is_true(cond) else else_branch, site=site)
 
 
 def _case(branch_index: Any, args: list[Any], *, branches: Sequence[Function], site: Site) -> list[Any]:
     if branch_index.shape != ():
         raise errors.InvalidArgumentError("branch_index must be a scalar")
-    return site.call(branches[int(branch_index) if 0 <= branch_index < len(branches) else -1], args)
+    return _call(args, f=branches[int(branch_index) if 0 <= branch_index < len(branches) else -1], site=site)
 
 
 def _while(values: list[Any], *, cond: Function, body: Function, site: Site) -> list[Any]:
-    while is_true(site.call(cond, values)[0]):
-        if state.cancellation is not None:
-            state.cancellation.check()
-        values = site.call(body, values)
+    with limits.deeper:
+        while is_true(site.call(cond, values)[0]):
+            if state.cancellation is not None:
+                state.cancellation.check()
+            values = site.call(body, values)
     return values
 
 
@@ -54,9 +56,12 @@ def _declared(functions: Sequence[Any], count: int) -> list[Any]:
     """What the functions' own graphs say of their outputs."""
     if not all(isinstance(function, Function) and len(function.outputs) == count for function in functions):
         return [None] * count
-    found = [tensor._fact.without_value() for tensor in functions[0].outputs]
-    for function in functions[1:]:
-        found = [join(fact, tensor._fact) for fact, tensor in zip(found, function.outputs)]
+    if limits.deeper.is_spent:
+        return [None] * count
+    with limits.deeper:
+        found = [tensor._fact.without_value() for tensor in functions[0].outputs]
+        for function in functions[1:]:
+            found = [join(fact, tensor._fact) for fact, tensor in zip(found, function.outputs)]
     return found
 
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.core import errors, nest
+from tensorlet.core import errors, limits, nest
 from tensorlet.core.specs import CompositeTensor
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.files import access, paths
 from tensorlet.files.rights import ModelRights
-from tensorlet.formats import checkpoints, foreign, protos
+from tensorlet.formats import checkpoints, foreign, protos, tensors
 from tensorlet.saving import layout
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _has_nodes(graph_def: Any) -> bool:
 
 def recognize(path: str) -> tuple[str, Any]:
     """The kind of model in a file, binary or text, and its message."""
-    data = access.read_bytes(path, protos.MAX_MESSAGE_BYTES)
+    data = access.read_bytes(path, limits.MESSAGE_BYTES)
     tests: dict[str, Callable[[Any], bool]] = {
         GRAPH_DEF: _has_nodes,
         META_GRAPH: lambda proto: _has_nodes(proto.graph_def),
@@ -190,6 +190,10 @@ def choose_ends(
                 {key: get_tensor_from_tensor_info(side[key], graph) for key in sorted(side)}
                 for side in (stored.signature_def[name].inputs, stored.signature_def[name].outputs)
             )
+            for key, info in stored.signature_def[name].inputs.items():
+                # The graph cannot say what an iterator gives, but the signature can.
+                if info.name and info.tensor_shape.dim and fed[key]._shape is None:
+                    fed[key].set_shape(tensors.shape_from_proto(info.tensor_shape))
     fed = fed if inputs is None else _named(graph, inputs)
     given = nest.flatten(fed, True)
     if outputs is not None:

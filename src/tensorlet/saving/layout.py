@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.core import errors, limits
 from tensorlet.files import access, paths
 from tensorlet.files.paths import PathLike
 from tensorlet.formats import protos
@@ -63,7 +63,7 @@ def read_saved_model(directory: PathLike) -> tuple[Any, bytes]:
     if path is None:
         names = f"{{{SAVED_MODEL_FILENAME_PBTXT}|{SAVED_MODEL_FILENAME_PB}}}"
         raise OSError(f"SavedModel file does not exist at: {paths.join(directory, names)}")
-    data = access.read_bytes(path, protos.MAX_MESSAGE_BYTES)
+    data = access.read_bytes(path, limits.MESSAGE_BYTES)
     parse = protos.parse_text if path.endswith(SAVED_MODEL_FILENAME_PBTXT) else protos.parse_binary
     try:
         model = parse(protos.SavedModel, data, path)

@@ -13,6 +13,7 @@ import numpy as np
 from tensorlet.compiler.native import call_source, code, frames, threads, weights
 from tensorlet.compiler.program import ACTION, ARENA, FIRST_ARGUMENT, TASKS, Program
 from tensorlet.compiler.target import Target
+from tensorlet.core import garbage
 from tensorlet.core.arrays import aligned_empty
 from tensorlet.core.dispatch import state as thread_state
 from tensorlet.core.resources import VariableState
@@ -96,6 +97,7 @@ class Instance:
         count = len(self.program.arguments)
         arena = weights.allocate(self.program.arena_size)
         self._arenas.append(arena)
+        garbage.note(self.program.arena_size)
         frame = aligned_empty((frames.BASES + FIRST_ARGUMENT + count,), np.int64)
         frame[:] = 0
         frame[[frames.WORDS, frames.POOL]] = self._words.ctypes.data, self._pool.address

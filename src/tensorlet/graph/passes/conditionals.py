@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from itertools import combinations, groupby
 from typing import NamedTuple
 
-from tensorlet.core import dtypes, registry
+from tensorlet.core import dtypes, limits, registry
 from tensorlet.core.conversion import make_tensor
 from tensorlet.core.dispatch import using
 from tensorlet.core.facts import Fact
@@ -24,7 +24,6 @@ from tensorlet.ops.containers import zeros
 #: Pairs of a predicate's number and its value. Outer predicates have lower numbers.
 Guard = frozenset[tuple[int, int]]
 _ALWAYS: Guard = frozenset()
-_MAX_NESTING = 64
 _ALIASES = ("Identity", "Switch", "LoopCond", "NextIteration")
 _FRAME_OPS = ("Enter", "Exit")
 
@@ -123,7 +122,7 @@ class _Structurer:
                 guard = _either(guards, node)
             elif node.type != "ControlTrigger":
                 guard = guard.union(*guards, *(self._guards.get(n, _ALWAYS) for n in node.control_inputs))
-            if len(guard) > _MAX_NESTING:
+            if len(guard) > limits.CONDITIONAL_DEPTH:
                 raise Unstructured(f"The node '{node.name}' is inside too many conditionals.")
             self._guards[node] = guard
         inputs = [self.resolve(source) for source in node.inputs]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.core import errors, limits
 from tensorlet.graph.function import Body
 from tensorlet.graph.ir import Node, Output
 from tensorlet.graph.passes.conditionals import build_function
@@ -14,7 +14,6 @@ from tensorlet.graph.passes.ordering import Order
 
 #: The names of the frames around a node, outermost first.
 Frame = tuple[str, ...]
-_MAX_NESTING = 32
 
 
 def find_frames(body: Body) -> dict[Node, Frame]:
@@ -120,5 +119,5 @@ def replace_loops(body: Body, order: Order) -> None:
         if node.type in ("Enter", "Exit", "LoopCond") and node in frames:
             members[frames[node.predecessors()[0] if node.type == "Exit" else node]][node.type].append(node)
     for frame in sorted(filter(None, members), key=len, reverse=True):
-        _demand(len(frame) <= _MAX_NESTING, members[frame]["Enter"][0])
+        _demand(len(frame) <= limits.LOOP_DEPTH, members[frame]["Enter"][0])
         _collapse(members[frame], readers, order)

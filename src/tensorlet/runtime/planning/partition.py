@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, limits
 from tensorlet.core.binding import Bound
 from tensorlet.graph.function import Function
 from tensorlet.graph.listing import Instruction, Listing, listing_of
@@ -33,12 +33,17 @@ def touches_lists(bound: Bound) -> bool:
 
 
 def _is_compiled(function: object) -> bool:
-    if not isinstance(function, Function):
+    if not isinstance(function, Function) or limits.deeper.is_spent:
         return False
     if "compiles" not in function.cache:
         # What a recursive call sees.
         function.cache["compiles"] = False
-        function.cache["compiles"] = all(_classify(listing_of(function), lambda _: False)[0])
+        with limits.deeper:
+            listing = listing_of(function)
+            if all(_classify(listing, lambda _: False)[0]):
+                inner = [f.cache["depth"] for item in listing.instructions for f in item.bound.functions]
+                function.cache["depth"] = 1 + max(inner, default=0)
+                function.cache["compiles"] = function.cache["depth"] <= limits.COMPILED_DEPTH
     return function.cache["compiles"]
 
 

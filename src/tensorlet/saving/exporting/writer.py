@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorlet.core import limits
 from tensorlet.core.dispatch import executing_eagerly, using
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.files import access, paths
@@ -56,7 +57,7 @@ def save(
     with using(recorders=(), name_scope=""):
         export = ExportGraph(obj, signatures)
         assets = _MetaGraphWriter(export, model.meta_graphs.add(), options or SaveOptions()).write()
-    if model.ByteSize() > protos.MAX_MESSAGE_BYTES:
+    if model.ByteSize() > limits.MESSAGE_BYTES:
         raise ValueError("A SavedModel's graph can have 2 GiB at most. Keep large tensors in variables.")
     with publishing.replacing(
         paths.as_text(export_dir), layout.SAVED_MODEL_FILENAME_PB, _model_files

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tensorlet.core import dtypes, errors, nest
+from tensorlet.core import dtypes, errors, garbage, limits, nest
 from tensorlet.core.arrays import box
 from tensorlet.core.resources import StoredValue, VariableState
 from tensorlet.core.sites import EAGER_SCOPE, Scope
@@ -32,7 +33,6 @@ from tensorlet.transforms.tracing.concrete import ConcreteFunction
 from tensorlet.transforms.tracing.parameters import Parameters
 
 _LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
-_MAX_LIST_LENGTH = 1 << 24
 _LAZY_FROM_BYTES = 8 << 20
 
 
@@ -61,10 +61,13 @@ def load(
             raise NotImplementedError(
                 "tf.saved_model.load needs eager execution. In a tf.Graph, use tf.compat.v1.saved_model.load."
             )
-        is_renamed = b"shared_name" in data and _rename_inner_resources(meta_graph)
+        container = f"load-{os.urandom(8).hex()}-"
+        is_renamed = b"shared_name" in data and _rename_inner_resources(meta_graph, container)
         digest = None if is_renamed else f"{hashlib.sha256(data).hexdigest()} {position}"
         del data
         library = Library(meta_graph.graph_def.library, rights, digest)
+        if is_renamed:
+            weakref.finalize(library, EAGER_SCOPE.drop_containers, container)
         loader = _Loader(meta_graph, directory, library, EAGER_SCOPE if is_renamed else Scope())
         try:
             return loader.load(options or LoadOptions())
@@ -72,8 +75,8 @@ def load(
             raise loader.damaged(f"its objects do not fit together ({error!r})") from error
 
 
-def _rename_inner_resources(meta_graph: Any) -> bool:
-    """Functions wrapped from TensorFlow 1 find tables by name at each call, so each load needs its own names."""
+def _rename_inner_resources(meta_graph: Any, container: str) -> bool:
+    """Functions wrapped from TensorFlow 1 find tables by name at each call, so each load needs its own container."""
     nodes = meta_graph.object_graph_def.nodes
     if not any(node.HasField("resource") for node in nodes):
         return False
@@ -89,9 +92,9 @@ def _rename_inner_resources(meta_graph: Any) -> bool:
         [output.type for output in function.signature.output_arg] == creator_outputs for function, _ in named
     ):
         return False
-    suffix = f"_load_{os.urandom(8).hex()}".encode()
     for _, node in named:
-        node.attr["shared_name"].s = (node.attr["shared_name"].s or node.name.encode()) + suffix
+        node.attr["shared_name"].s = node.attr["shared_name"].s or node.name.encode()
+        node.attr["container"].s = container.encode() + node.attr["container"].s
     return True
 
 
@@ -117,6 +120,7 @@ class _Loader:
         self._objects: dict[int, Any] = {}
         self._failures: dict[int, errors.OpError] = {}
         self._resources_begun: set[int] = set()
+        self._gaps = 0
 
     def damaged(self, reason: str) -> errors.DataLossError:
         return errors.DataLossError(f"The SavedModel at {self._directory} is damaged: {reason}.")
@@ -235,8 +239,9 @@ class _Loader:
         if isinstance(parent, list):
             # What was not trackable leaves a gap.
             items = {int(name): child for name, child in children.items() if name.isdecimal()}
-            if max(items, default=0) >= _MAX_LIST_LENGTH:
-                raise self.damaged(f"it has a list of {max(items)} items")
+            self._gaps += max(items, default=-1) + 1 - len(items)
+            if self._gaps > limits.LIST_GAPS:
+                raise self.damaged(f"it has a list of {max(items)} items, nearly all missing")
             parent.extend(map(items.get, range(max(items, default=-1) + 1)))
         elif isinstance(parent, dict):
             parent.update(children)
@@ -362,6 +367,7 @@ class _Loader:
         # A large model's values are read when they are needed, which they never are if their packed form is
         # cached. Only a local file is sure to stay readable while it is held open.
         is_lazy = access.local_path(prefix) is not None and reader.stored_bytes() >= _LAZY_FROM_BYTES
+        garbage.note(reader.stored_bytes() if is_lazy else 0)
 
         def fetch(variable: Variable, key: str) -> tuple[Any, Callable[[], Any] | None]:
             if not is_lazy:

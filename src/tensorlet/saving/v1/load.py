@@ -6,16 +6,19 @@ import os
 import weakref
 from typing import Any
 
-from tensorlet.core import registry
+from tensorlet.core import dtypes, registry
+from tensorlet.core.registry import raw
 from tensorlet.core.sites import EAGER_SCOPE, Rights
 from tensorlet.core.specs import CompositeTensor
 from tensorlet.files import paths
+from tensorlet.graph.scopes import init_scope
 from tensorlet.ops.sparse_tensor import SparseTensor
 from tensorlet.saving import layout
 from tensorlet.saving.loading import loaded
-from tensorlet.saving.trackable import Asset
+from tensorlet.saving.trackable import Asset, TrackableResource
 from tensorlet.saving.v1 import meta_graph, signatures
-from tensorlet.saving.v1.saved_model import bring_up
+from tensorlet.saving.v1.saved_model import bring_up, start_up_names
+from tensorlet.saving.v1.saver import imported_mutable_tables
 from tensorlet.transforms.wrapping import WrappedFunction, WrappedGraph
 
 
@@ -27,12 +30,34 @@ def _move_resources(graph_def: Any, container: str) -> None:
             op = registry.find(node.op)
             if op is not None and "container" in op.signature.attrs:
                 node.attr["container"].s = container.encode() + node.attr["container"].s
+    # Once saved again, functions can share a table only by its name.
+    for node in graph_def.node:
+        if "Table" in node.op and (op := registry.find(node.op)) and "shared_name" in op.signature.attrs:
+            node.attr["shared_name"].s = node.attr["shared_name"].s or node.name.encode()
 
 
-def _drop_resources(container: str) -> None:
-    for key in list(EAGER_SCOPE.resources):
-        if key[0].startswith(container):
-            EAGER_SCOPE.resources.pop(key, None)
+class _Initializer(TrackableResource):
+    """Runs the model's start-up ops again wherever a new SavedModel of it is loaded."""
+
+    _untracked = frozenset({"_graph", "_targets", "_asset_tensors"})
+
+    def __init__(self, graph: WrappedGraph, targets: list[str], assets: dict[str, Asset]) -> None:
+        super().__init__()
+        self._graph, self._targets = graph, targets
+        self._asset_tensors, self.assets = list(assets), list(assets.values())
+
+    def _create_resource(self) -> Any:
+        if tables := imported_mutable_tables(self._graph):
+            raise NotImplementedError(
+                f"Cannot save a TensorFlow 1 model again with its mutable table '{tables[0].name}'."
+            )
+        # Nothing uses it, but only a resource has an initializer.
+        return raw.HashTableV2(key_dtype=dtypes.int64, value_dtype=dtypes.int64)
+
+    def _initialize(self) -> None:
+        with init_scope():
+            start_up = self._graph.prune(self._asset_tensors, self._targets)
+        start_up(*(asset.asset_path for asset in self.assets))
 
 
 def _keywords(name: str, tensor: Any) -> list[str]:
@@ -78,10 +103,10 @@ class _Signatures(loaded.SignatureMap):
 
 def load_as_object(stored: Any, directory: str, rights: Rights) -> Any:
     """An object with `signatures`, `variables`, `graph` and `prune`. The MetaGraph is used up."""
-    container = f"load_{os.urandom(8).hex()}_"
+    container = f"load-{os.urandom(8).hex()}-"
     _move_resources(stored.graph_def, container)
     graph = WrappedGraph(scope=EAGER_SCOPE)
-    weakref.finalize(graph, _drop_resources, container)
+    weakref.finalize(graph, EAGER_SCOPE.drop_containers, container)
     bring_up(stored, graph, graph.run, rights, directory, layout.variables_prefix(directory))
     root: Any = loaded.LoadedObject()
     root.signatures, root.variables = _Signatures(graph, stored.signature_def), graph.variables
@@ -90,6 +115,11 @@ def load_as_object(stored: Any, directory: str, rights: Rights) -> Any:
     for path in assets:
         rights.check_read(path)
     root.asset_paths = list(map(Asset, assets))
+    targets = [name.partition(":")[0] for name in start_up_names(stored)]
+    if targets or imported_mutable_tables(graph):
+        nodes = [asset.tensor_info.name.partition(":")[0] for asset in meta_graph.assets_of(stored)]
+        fed = {f"{name}:0": asset for name, asset in zip(nodes, root.asset_paths) if name in graph.by_name}
+        root.initializer = _Initializer(graph, targets, fed)
     root.graph, root.prune = graph, graph.prune
     root.tensorflow_version = stored.meta_info_def.tensorflow_version
     root.tensorflow_git_version = stored.meta_info_def.tensorflow_git_version

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.core import errors, limits
 from tensorlet.core.conversion import make_tensor
 from tensorlet.core.sites import Rights
 from tensorlet.files import access, paths
@@ -29,7 +29,7 @@ def read_proto(kind: Any, path: paths.PathLike) -> Any:
     if not access.exists(path):
         raise OSError(f"File does not exist. Received: {path}.")
     try:
-        return protos.parse(kind, access.read_bytes(path, protos.MAX_MESSAGE_BYTES), path)
+        return protos.parse(kind, access.read_bytes(path, limits.MESSAGE_BYTES), path)
     except errors.DataLossError as error:
         raise OSError(error.message) from None
 

@@ -17,6 +17,7 @@ from tensorlet.graph.default import get_default_graph
 from tensorlet.graph.ir import Graph, Node
 from tensorlet.graph.surface import GraphKeys
 from tensorlet.runtime.variables import Variable
+from tensorlet.saving.trackable import Trackable
 from tensorlet.saving.v1 import meta_graph
 
 _V2 = 2
@@ -41,8 +42,36 @@ def _entries(var_list: Any) -> list[tuple[str, str, Variable]]:
     return [(name, spec, found[name, spec]) for name, spec in sorted(found)]
 
 
+def imported_mutable_tables(graph: Graph) -> list[Node]:
+    """Those that a file's own saver restores. No Python object stands for them."""
+    fills = [node for node in graph.nodes if node.rights and node.type.startswith("LookupTableImport")]
+    tables = [node.inputs[0].op for node in fills if node.inputs]
+    return [node for node in tables if node.type.startswith("Mutable")]
+
+
+def _check_no_imported_tables(graph: Graph) -> None:
+    if tables := imported_mutable_tables(graph):
+        raise NotImplementedError(
+            f"A new Saver cannot save the imported table '{tables[0].name}'. Use the saver that came with the "
+            "graph, or give `var_list`."
+        )
+
+
+def _tables_apart(var_list: Any) -> tuple[Any, dict[str, Trackable]]:
+    """The variables, and the mutable tables by their names in a checkpoint."""
+    is_named = isinstance(var_list, Mapping)
+    variables: list[Any] = []
+    tables: dict[str, Trackable] = {}
+    for key, item in var_list.items() if is_named else ((None, item) for item in var_list):
+        if isinstance(item, Variable) or not (isinstance(item, Trackable) and item._has_tensors):
+            variables.append((key, item) if is_named else item)
+        elif tables.setdefault(name := key or getattr(item, "name", ""), item) is not item:
+            raise ValueError(f"At least two tables have the same name: {name}")
+    return dict(variables) if is_named else variables, tables
+
+
 class Saver:
-    """Saves and restores variables by name. A checkpoint is one shard, whatever `sharded` says."""
+    """Saves and restores variables and mutable tables by name. A checkpoint is one shard, whatever `sharded` says."""
 
     def __init__(
         self, var_list: Any = None, reshape: bool = False, sharded: bool = False, max_to_keep: int | None = 5,
@@ -56,6 +85,7 @@ class Saver:
         self._is_eager = saver_def is None and executing_eagerly()
         if self._is_eager and var_list is None:
             raise RuntimeError("In eager execution, `var_list` must give the variables to save.")
+        var_list = var_list if isinstance(var_list, Mapping | None) else list(var_list)
         self._var_list, self._reshape, self._name, self._filename = var_list, reshape, name, filename
         self._allow_empty, self._pads_step, self._relative = allow_empty, pad_step_number, save_relative_paths
         self.saver_def = saver_def or protos.SaverDef(
@@ -69,12 +99,25 @@ class Saver:
         if not defer_build:
             self.build()
 
-    def _save_op(self, entries: list[Any], filename: Any) -> Any:
-        names, specs, variables = zip(*entries)
+    def _save_op(self, var_list: Any, filename: Any) -> Any:
+        variables, tables = _tables_apart(var_list)
+        rows = [(name, spec, variable.value()) for name, spec, variable in _entries(variables)]
+        for name, table in tables.items():
+            rows += [(name + suffix, "", tensor) for suffix, tensor in table._serialize_to_tensors().items()]
         save = raw.SaveV2 if self.saver_def.version == _V2 else raw.SaveSlices
-        return save(filename, list(names), list(specs), [variable.value() for variable in variables])
+        return save(filename, *map(list, zip(*rows)))
 
-    def _restore_ops(self, entries: list[Any], filename: Any) -> list[Any]:
+    def _restore_ops(self, var_list: Any, filename: Any) -> list[Any]:
+        variables, tables = _tables_apart(var_list)
+        done = self._restore_variables(entries, filename) if (entries := _entries(variables)) else []
+        for name, table in tables.items():
+            types = {suffix: tensor.dtype for suffix, tensor in table._serialize_to_tensors().items()}
+            names = [name + suffix for suffix in types]
+            values = raw.RestoreV2(filename, names, [""] * len(names), dtypes=list(types.values()))
+            done.append(table._restore_from_tensors(dict(zip(types, values))))
+        return done
+
+    def _restore_variables(self, entries: list[Any], filename: Any) -> list[Any]:
         names, specs, variables = zip(*entries)
         values = raw.RestoreV2(
             filename, list(names), list(specs), dtypes=[v.dtype.base_dtype for v in variables]
@@ -88,13 +131,16 @@ class Saver:
         if self._is_built:
             return
         graph, stored = get_default_graph(), self.saver_def
-        everything = graph.get_collection(GraphKeys.GLOBAL_VARIABLES)
-        entries = _entries(everything if self._var_list is None else self._var_list)
+        keys = (GraphKeys.GLOBAL_VARIABLES, GraphKeys.SAVEABLE_OBJECTS)
+        everything = [item for key in keys for item in graph.get_collection(key)]
+        entries = everything if self._var_list is None else self._var_list
         if not entries and not self._allow_empty:
             raise ValueError("No variables to save")
         self._is_built = True
         if not entries:
             return
+        if self._var_list is None:
+            _check_no_imported_tables(graph)
         with graph.name_scope(self._name or "save"), graph.control_dependencies(None):
             default = constant(self._filename or "model", name="filename")
             filename = raw.PlaceholderWithDefault(default, shape=(), name="Const")
@@ -129,7 +175,7 @@ class Saver:
         if not checkpoints.checkpoint_exists(prefix):
             raise ValueError(f"The passed save_path is not a valid checkpoint: {prefix}")
         if self._is_eager:
-            self._restore_ops(_entries(self._var_list), prefix)
+            self._restore_ops(self._var_list, prefix)
         else:
             sess.run(stored.restore_op_name, {stored.filename_tensor_name: prefix})
 
@@ -151,7 +197,7 @@ class Saver:
             raise ValueError(f"'latest_filename' collides with 'save_path': '{prefix}'")
         written = None
         if self._is_eager:
-            self._save_op(_entries(self._var_list), written := prefix)
+            self._save_op(self._var_list, written := prefix)
         elif stored.save_tensor_name:
             with saving_to(prefix):
                 written = paths.as_text(
