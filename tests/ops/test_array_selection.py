@@ -93,7 +93,8 @@ CASES = [
     Op("ParallelDynamicStitch", [ints(1), ints(0, 2)], [WORDS[:1], WORDS[1:3]]),
     Op("DynamicStitch", [ints(-1, 0)], [rand(2)]).fails(),
     Op("DynamicStitch", [ints(0), ints(1)], [rand(1, 2), rand(1, 1)]).fails(),
-    *(Op("Where", x) for x in (X > 0, TIES, NONE)),
+    *(Op("Where", x) for x in (X > 0, TIES, NONE, TIES[:, :1], X[:, None] > 0, X[:1, :1, :1], X[:, :0])),
+    *(Op("Where", one(flag, bool)) for flag in (True, False)),
     *(
         Op("UnsortedSegment" + kind, x, IDS, one(4))
         for kind in REDUCTIONS
@@ -121,7 +122,13 @@ CASES = [
         for kind in SPARSE
         for v in ("", "V2")
     ),
+    *(
+        Op("SparseSegment" + kind, ROWS, PICKS[: len(ids)], ids)
+        for kind in SPARSE
+        for ids in (ints(0, 1, 2), ints(1, 4), ints(0))
+    ),
     Op("SparseSegmentSum", ROWS, PICKS + 1, SORTED_IDS).fails(),
+    Op("SparseSegmentSum", ROWS, PICKS - 1, SORTED_IDS).fails(),
     Op("SparseSegmentSumWithNumSegments", ROWS, PICKS, SORTED_IDS, one(2)).fails(),
     *(Op("TopKV2", x, one(k)) for x in (TIES, rand(2, 3, 40), rand(3, 20, dtype="int32")) for k in (1, 2, 3)),
     *(

@@ -88,6 +88,15 @@ test_binary = table(
         *(Op(name, Z, Z[::-1]) for name in BACKWARD),
         *(Op(name, MASK, MASK[0]) for name in ("LogicalAnd", "LogicalOr", "Equal")),
         *(Op(name, WORDS, WORDS[1:2]) for name in ("Add", "Equal", "NotEqual")),
+        *(
+            Op(
+                name,
+                np.array([[b"pad"] * 1100 + [b"dap"[::-1], b"word"]] * 2, object),
+                np.array(text, object),
+            )
+            for name in ("Equal", "NotEqual")
+            for text in (b"pad", b"word")
+        ),
         *(Op(name, X, X.T, incompatible_shape_error=False) for name in ("Equal", "NotEqual")),
         *(Op(name, X, X.T).fails() for name in ("AddV2", "RealDiv", "Equal", "Less")),
         *(

@@ -98,6 +98,25 @@ def row_lengths(splits: Array, count: int, name: str = "The row splits") -> Arra
     return lengths
 
 
+def all_below(values: Array, limit: int) -> bool:
+    """Whether `0 <= values < limit`. On small arrays, `argmax` costs a fraction of what `max` does."""
+    return not values.size or (values.item(values.argmin()) >= 0 and values.item(values.argmax()) < limit)
+
+
+def coordinates_of(positions: Array, sizes: Sequence[int]) -> Array:
+    """A row of coordinates for each position in a flattened tensor."""
+    if len(sizes) == 1:
+        return positions[:, None]
+    found = np.zeros((len(positions), len(sizes)), np.int64)
+    axes = [axis for axis, size in enumerate(sizes) if size > 1]
+    for axis in axes[:0:-1]:
+        outer = positions // sizes[axis]
+        found[:, axis], positions = positions - outer * sizes[axis], outer
+    if axes:
+        found[:, axes[0]] = positions
+    return found
+
+
 def check_range(values: Array, limit: Any, name: str) -> None:
     """Checks that `0 <= values < limit`, where the limit is one number or one for each column."""
     bad = (values < 0) | (values >= limit)

@@ -30,6 +30,7 @@ from tensorlet.ops.array.support import (
     size_at,
     sizes_of,
 )
+from tensorlet.ops.host_arrays import all_below, coordinates_of
 
 
 def first_failure(holds: Array, values: Array, name: str = "indices") -> str:
@@ -39,10 +40,8 @@ def first_failure(holds: Array, values: Array, name: str = "indices") -> str:
 
 
 def check_indices(xp: Namespace, indices: Array, size: int, name: str = "indices") -> None:
-    if type(indices) is np.ndarray and indices.size <= 16:
-        few = indices.ravel().tolist()
-        if not few or (min(few) >= 0 and max(few) < size):
-            return
+    if type(indices) is np.ndarray and all_below(indices, size):
+        return
     inside = (indices >= 0) & (indices <= min(size - 1, xp.iinfo(indices.dtype).max))
     xp.require(inside, lambda: f"{first_failure(inside, indices, name)} is not in [0, {size})")
 
@@ -183,7 +182,7 @@ def gather_nd(xp: Namespace, params: Array, indices: Array, dtype: DType, policy
     table = xp.reshape(params, (count, *item))
     if policy == "IGNORE":
         table = xp.concat([table, zeros(xp, (1, *item), dtype)], axis=0)
-    return xp.reshape(xp.take(table, rows[None], axis=0), (*indices.shape[:-1], *item))
+    return xp.reshape(xp.take(table, rows[None, ...], axis=0), (*indices.shape[:-1], *item))
 
 
 def gathered_nd_shape(params: Shape, indices: Shape) -> Shape:
@@ -222,4 +221,4 @@ def _(grad: Any, params_like: Like, indices: Any, bad_indices_policy: str) -> An
     shape=lambda x: (None if x.value is None else int(np.count_nonzero(x.value)), x.rank),
 )
 def where(x: Array) -> Array:
-    return np.argwhere(x)
+    return coordinates_of(x.ravel().nonzero()[0], x.shape)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import shapes
-from tensorlet.core.arrays import Array, Namespace
+from tensorlet.core.arrays import Array, Namespace, host
 from tensorlet.core.definition import OpDef, op
 from tensorlet.core.facts import Fact
 from tensorlet.core.gradients import Like
@@ -109,6 +109,8 @@ def pack(xp: Namespace, values: list[Array], *, axis: int) -> Array:
         if value.shape != shape:
             raise ValueError(f"Shapes of all inputs must match: {list(shape)} != {list(value.shape)}")
     axis = checked_axis(axis, len(shape) + 1)
+    if xp is host and axis == 0 and not values[0].dtype.hasobject:
+        return np.array(values)
     widened = along(axis, None)
     return xp.concat([value[widened] for value in values], axis=axis)
 

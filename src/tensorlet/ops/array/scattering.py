@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,16 @@ UFUNCS = {
     "min": np.minimum,
     "max": np.maximum,
 }
+#: Runs of this many elements on average are quickest to reduce one at a time.
+_WORTH_A_CALL = 2048
 
 
 def reduce_runs(ufunc: np.ufunc, data: Array, order: Array, starts: Array) -> Array:
     """Reduces each run of the rows `data[order]`, given where the runs start."""
+    width = math.prod(data.shape[1:])
+    if width >= 32 and width * len(order) >= _WORTH_A_CALL * len(starts):
+        runs = pairwise([*starts.tolist(), len(order)])
+        return np.array([ufunc.reduce(data.take(order[a:b], 0), 0, data.dtype) for a, b in runs])
     if not _has_wide_rows(data, len(order)):
         return ufunc.reduceat(data.take(order, 0), starts, 0, data.dtype)
     # `reduceat` would walk down each column. Short runs take their steps together, and long ones go alone.
@@ -108,7 +115,7 @@ def scatter_nd(
     rows, count = flat_rows(xp, indices, target.shape, policy)
     table = xp.reshape(target, (count, *target.shape[indices.shape[-1] :]))
     if policy == "IGNORE" and count:
-        table = combine_rows(xp, how, xp.concat([table, table[:1]], axis=0), rows, updates)[:count]
+        table = combine_rows(xp, how, xp.concat([table, table[:1, ...]], axis=0), rows, updates)[:count, ...]
     elif count:
         table = combine_rows(xp, how, table, rows, updates)
     return xp.reshape(table, target.shape)

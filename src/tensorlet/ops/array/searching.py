@@ -12,6 +12,7 @@ from tensorlet.core.definition import OpDef, op
 from tensorlet.core.facts import Fact
 from tensorlet.core.shapes import Shape
 from tensorlet.ops.array.support import known_int, same_shape, scalar, vector
+from tensorlet.ops.host_arrays import all_below
 
 
 def search_rows(table: Array, values: Array, side: Any) -> Array:
@@ -78,10 +79,12 @@ def _bin_count(size: Any) -> Any:
 
 
 def _count_rows(ids: Array, size: int, weights: Array, binary: bool = False) -> Array:
-    if ids.min(initial=0) < 0:
+    if ids.size and ids.item(ids.argmin()) < 0:
         raise ValueError("Input arr must be non-negative!")
     if weights.size and weights.size != ids.size:
         raise ValueError("weights must be empty, or have the shape of the input")
+    if len(ids) == 1 and not (binary or weights.size) and all_below(ids, _bin_count(size)):
+        return np.bincount(ids[0], minlength=size)[None]
     kept = ids < _bin_count(size)
     cells = (ids + np.arange(len(ids))[:, None] * size)[kept]
     bins = np.zeros(len(ids) * size, weights.dtype)

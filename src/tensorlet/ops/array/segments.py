@@ -52,7 +52,7 @@ def _reduce_unsorted(xp: Namespace, kind: str, data: Array, ids: Array, count: i
     # Negative ids go to a spare row.
     target = xp.full((count + 1, *item), np.asarray(start).item(), dtype=data.dtype)
     rows = xp.where(ids < 0, count, xp.astype(ids, xp.int64))
-    return combine_rows(xp, _COMBINE[kind], target, rows, data)[:count]
+    return combine_rows(xp, _COMBINE[kind], target, rows, data)[:count, ...]
 
 
 def _counted_shape(data: Fact, ids: Fact, count: Fact) -> Shape:
@@ -119,20 +119,29 @@ def _define_counted(kind: str) -> None:
 def _reduce_sorted(kind: str, data: Array, rows: Array, ids: Array, count: int | None = None) -> Array:
     if ids.ndim != 1 or rows.shape != ids.shape:
         raise ValueError("segment_ids must be a vector with one id for each row")
-    steps = np.diff(ids, prepend=-1)
-    if ids.size and (ids[0] < 0 or steps.min() < 0):
+    later, earlier = ids[1:], ids[:-1]
+    if ids.size and (ids.item(0) < 0 or np.count_nonzero(later < earlier)):
         raise ValueError("segment ids must be >= 0, and must not decrease")
-    needed = int(ids[-1]) + 1 if ids.size else 0
-    if count is not None and needed > _checked_count(count):
+    needed = ids.item(-1) + 1 if ids.size else 0
+    if count is None:
+        count = needed
+    elif needed > _checked_count(count):
         raise ValueError(f"segment ids must be < num_segments, which is {count}")
-    result = np.full((needed if count is None else count, *data.shape[1:]), int(kind == "Prod"), data.dtype)
-    if ids.size:
-        starts = np.flatnonzero(steps)
-        reduced = reduce_runs(UFUNCS[_COMBINE.get(kind, "add")], data, rows, starts)
+    [changes] = (later != earlier).nonzero()
+    if len(changes) == len(later):
+        # No segment has two rows.
+        reduced = data.take(rows, 0)
+    else:
+        bounds = np.concatenate(([0], changes + 1, [ids.size]))
+        starts = bounds[:-1]
+        reduced, ids = reduce_runs(UFUNCS[_COMBINE.get(kind, "add")], data, rows, starts), ids[starts]
         if kind in ("Mean", "SqrtN"):
-            lengths = np.diff(starts, append=ids.size).reshape(-1, *[1] * (data.ndim - 1))
+            lengths = (bounds[1:] - starts).reshape(-1, *[1] * (data.ndim - 1))
             reduced = _divided(reduced, np.sqrt(lengths) if kind == "SqrtN" else lengths)
-        result[ids[starts]] = reduced
+    if len(reduced) == count:
+        return reduced
+    result = (np.ones if kind == "Prod" else np.zeros)((count, *data.shape[1:]), data.dtype)
+    result[ids] = reduced
     return result
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.arrays import Array, Namespace
 from tensorlet.core.definition import OpDef, op
+from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
 from tensorlet.core.gradients import Like
 from tensorlet.core.registry import raw
@@ -24,6 +25,7 @@ from tensorlet.ops.array.support import (
     unknown_sizes,
     vector,
 )
+from tensorlet.ops.host_arrays import all_below
 
 
 def _top_shape(shape: Shape, k: Dim) -> Shape:
@@ -129,11 +131,15 @@ def _(grad: Any, input: Any, values: Any) -> Any:
     return chosen * raw.ExpandDims(grad / raw.Sum(chosen, -1), -1)
 
 
+#: Up to this many items, a dict finds repeats sooner than NumPy does.
+_FEW = 100
+
+
 def _first_equal(items: Array) -> Array:
     """For each item of a vector, or row of a matrix, the index of the first that equals it."""
-    if items.ndim == 1 and items.size > 64 and items.dtype.kind in "iufb":
-        if items.dtype.kind in "iu" and items.min() >= 0 and (size := int(items.max()) + 1) < 16 * items.size:
-            firsts = np.full(size, items.size)
+    if items.ndim == 1 and items.size > _FEW and items.dtype.kind in "iufb":
+        if items.dtype.kind in "iu" and all_below(items, 16 * items.size):
+            firsts = np.full(items.item(items.argmax()) + 1, items.size)
             np.minimum.at(firsts, items, np.arange(items.size))
             return firsts[items]
         _, firsts, groups = np.unique(items, return_index=True, return_inverse=True, equal_nan=False)
@@ -143,6 +149,23 @@ def _first_equal(items: Array) -> Array:
     return np.fromiter(map(seen.setdefault, keys, range(len(items))), np.intp, len(items))
 
 
+def _distinct(x: Array, axis: int, storage: Any) -> tuple[Array, Array]:
+    """The distinct slices in the order that they appear, and the place of each slice among them."""
+    if x.ndim > 1:
+        rows = np.moveaxis(x, axis, 0).reshape(x.shape[axis], math.prod(replaced(x.shape, axis)))
+        firsts = _first_equal(rows[:, 0] if rows.shape[1] == 1 else rows)
+    elif x.dtype.hasobject or (x.size <= _FEW and x.dtype.kind in "iu"):
+        seen: dict[Any, int] = {}
+        places = [seen.setdefault(item, len(seen)) for item in x.tolist()]
+        return np.fromiter(seen, x.dtype, len(seen)), np.fromiter(places, storage, len(places))
+    else:
+        firsts = _first_equal(x)
+    [kept] = (firsts == np.arange(len(firsts))).nonzero()
+    numbers = np.empty(len(firsts), storage)
+    numbers[kept] = np.arange(len(kept))
+    return x.take(kept, axis), numbers.take(firsts)
+
+
 def _unique_axis(shape: tuple[Dim, ...], axes: list[int]) -> int:
     if len(axes) > 1 or not (axes or len(shape) == 1):
         raise ValueError("unique expects a 1D vector, or one axis")
@@ -150,13 +173,14 @@ def _unique_axis(shape: tuple[Dim, ...], axes: list[int]) -> int:
 
 
 def _define_unique(name: str, outputs: int, has_axis: bool) -> None:
-    def kernel(x: Array, axes: Array = None) -> list[Array]:
-        axis = _unique_axis(x.shape, [] if axes is None else vector(axes, "axis"))
-        rows = np.moveaxis(x, axis, 0).reshape(x.shape[axis], math.prod(replaced(x.shape, axis)))
-        firsts = _first_equal(rows[:, 0] if rows.shape[1] == 1 else rows)
-        is_first = firsts == np.arange(len(firsts))
-        positions = (np.cumsum(is_first) - 1)[firsts]
-        return [x.compress(is_first, axis), positions, np.bincount(positions)][:outputs]
+    def kernel(x: Array, axes: Array = None, *, out_idx: DType) -> list[Array]:
+        axis = (
+            0
+            if axes is None and x.ndim == 1
+            else _unique_axis(x.shape, [] if axes is None else vector(axes, "axis"))
+        )
+        distinct, positions = _distinct(x, axis, out_idx.numpy)
+        return [distinct, positions] if outputs == 2 else [distinct, positions, np.bincount(positions)]
 
     def rule(x: Fact, axes: Fact | None = None) -> list[Any]:
         shape, known = (shapes.with_rank(x.shape, 1), []) if axes is None else (x.shape, axes.ints())

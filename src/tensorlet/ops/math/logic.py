@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import errors, shapes
+from tensorlet.core import dtypes, errors, shapes
 from tensorlet.core.arrays import Array, Namespace
 from tensorlet.core.definition import op
 from tensorlet.core.dtypes import DType
@@ -15,6 +15,8 @@ from tensorlet.core.gradients import Like
 from tensorlet.core.registry import raw
 from tensorlet.ops.broadcasting import unbroadcast
 from tensorlet.ops.math.families import binary, elementwise, unary
+
+_MANY_STRINGS = 2048
 
 for _signature, _function in {
     "Less(x: T, y: T; T: reals) -> z: bool": "less",
@@ -50,10 +52,23 @@ def _equality_shape(x: Fact, y: Fact, *, incompatible_shape_error: bool) -> shap
     return shapes.broadcast(x.shape, y.shape)
 
 
+def _compare_strings(compare: np.ufunc, texts: Array, text: Array) -> Array:
+    """Padding is one object many times over, so its address settles most comparisons with it."""
+    flat = texts.ravel()
+    result = compare(np.frombuffer(flat, np.uintp), id(text.item()))
+    [others] = (result if compare is np.not_equal else ~result).nonzero()
+    if 4 * len(others) > flat.size:
+        return compare(texts, text)
+    result[others] = compare(flat[others], text)
+    return result.reshape(texts.shape)
+
+
 def _equality(name: str, function: str, for_clashing_shapes: bool) -> None:
-    def kernel(xp: Namespace, x: Array, y: Array, *, incompatible_shape_error: bool) -> Array:
+    def kernel(xp: Namespace, x: Array, y: Array, *, T: DType, incompatible_shape_error: bool) -> Array:
         if not incompatible_shape_error and x.shape != y.shape and _clash(x.shape, y.shape):
             return xp.asarray(for_clashing_shapes)
+        if T is dtypes.string and x.size >= _MANY_STRINGS and not y.ndim:
+            return _compare_strings(getattr(np, function), x, y)
         return getattr(xp, function)(x, y)
 
     signature = name + "(x: T, y: T; incompatible_shape_error: bool = True) -> z: bool"

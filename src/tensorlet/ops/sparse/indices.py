@@ -18,7 +18,7 @@ Components = tuple[Array, Array, Array]
 def check_components(indices: Array, values: Array, shape: Array) -> None:
     if values.ndim != 1 or shape.ndim != 1 or indices.shape != (values.size, shape.size):
         raise InvalidArgumentError("A sparse tensor needs indices [N, rank], values [N] and a shape [rank]")
-    if min(shape.tolist(), default=0) < 0:
+    if shape.size and min(shape.tolist()) < 0:
         raise InvalidArgumentError(f"The dense shape {shape.tolist()} has a negative size")
 
 

@@ -14,7 +14,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.facts import Fact
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
-from tensorlet.ops.host_arrays import VECTOR, check_range, check_rank, scalar
+from tensorlet.ops.host_arrays import VECTOR, check_range, check_rank, coordinates_of, scalar
 from tensorlet.ops.sparse.indices import (
     Components,
     check_components,
@@ -86,11 +86,7 @@ def reshape(indices: Array, shape: Array, new_shape: Array) -> tuple[Array, Arra
     old, new = shape.tolist(), new_shape.tolist()
     if new == old or (new := resolve_sizes(new, math.prod(old))) == old:
         return indices, shape
-    positions = flat_positions(indices, old)
-    moved = np.empty((len(indices), len(new)), np.int64)
-    if moved.size:
-        moved.T[:] = np.unravel_index(positions, new)
-    return moved, np.array(new, np.int64)
+    return coordinates_of(flat_positions(indices, old), new), np.array(new, np.int64)
 
 
 @reshape.shape
@@ -206,13 +202,16 @@ def fill_rows(indices: Array, values: Array, count: int, default: Array) -> tupl
     """Gives each empty row the default value, and sorts the values by row."""
     check_rank(default, 0, "default_value")
     rows = indices[:, 0]
+    unmoved = np.arange(len(rows))
+    if len(rows) == count and rows.tobytes() == unmoved.tobytes():
+        return indices, values, np.zeros(count, bool), unmoved
     in_order = not np.count_nonzero(rows[1:] < rows[:-1])
-    if len(rows) and not (in_order and rows[0] >= 0 and rows[-1] < count):
+    if len(rows) and not (in_order and rows.item(0) >= 0 and rows.item(-1) < count):
         check_range(rows, count, "rows")
     is_empty = np.bincount(rows, minlength=count) == 0
     [added] = is_empty.nonzero()
     if in_order and not len(added):
-        return indices, values, is_empty, np.arange(len(rows))
+        return indices, values, is_empty, unmoved
     size = len(rows) + len(added)
     places = np.concatenate([rows, added]).argsort(kind="stable").argsort()
     moved = places[: len(rows)]
