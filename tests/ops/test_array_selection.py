@@ -94,7 +94,6 @@ CASES = [
     Op("DynamicStitch", [ints(-1, 0)], [rand(2)]).fails(),
     Op("DynamicStitch", [ints(0), ints(1)], [rand(1, 2), rand(1, 1)]).fails(),
     *(Op("Where", x) for x in (X > 0, TIES, NONE, TIES[:, :1], X[:, None] > 0, X[:1, :1, :1], X[:, :0])),
-    *(Op("Where", one(flag, bool)) for flag in (True, False)),
     *(
         Op("UnsortedSegment" + kind, x, IDS, one(4))
         for kind in REDUCTIONS

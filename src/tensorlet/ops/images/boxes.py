@@ -26,13 +26,13 @@ def _scalar(value: Any, name: str) -> Any:
 
 
 def _limit(value: Array, name: str = "max_output_size") -> int:
-    if _scalar(value, name) < 0:
+    if int(_scalar(value, name)) < 0:
         raise ValueError(f"{name} must not be negative, but is {value}")
     return int(value)
 
 
 def _fraction(threshold: Any) -> Any:
-    if not 0 <= _scalar(threshold, "iou_threshold") <= 1:
+    if not 0 <= float(_scalar(threshold, "iou_threshold")) <= 1:
         raise ValueError(f"iou_threshold must be in [0, 1], but is {threshold}")
     return threshold
 
@@ -41,26 +41,28 @@ def _intersections_over_unions(boxes: Array, scores: Array) -> Overlaps:
     check_rank(scores.shape, 1, "scores")
     check_shape(boxes.shape, (len(scores), 4), "boxes")
 
-    def described(chosen: Array) -> list[Array]:
-        corners = boxes[chosen].T
+    def described(chosen: Array) -> tuple[Array, Array, Array]:
+        corners = boxes.take(chosen, 0).T.copy()
         low, high = np.minimum(corners[:2], corners[2:]), np.maximum(corners[:2], corners[2:])
-        return [*low, *high, (high[0] - low[0]) * (high[1] - low[1])]
+        sides = high - low
+        return low, high, sides[0] * sides[1]
 
     def overlaps(first: Array, second: Array) -> Array:
-        a, b = [column[:, None] for column in described(first)], described(second)
-        height, width = (
-            np.maximum(np.minimum(a[i + 2], b[i + 2]) - np.maximum(a[i], b[i]), 0) for i in (0, 1)
-        )
-        shared = height * width
-        return np.where(shared > 0, shared / (a[4] + b[4] - shared), 0)
+        low, high, area = own = described(first)
+        other_low, other_high, other_area = own if second is first else described(second)
+        sides = np.minimum(high[..., None], other_high[:, None])
+        sides -= np.maximum(low[..., None], other_low[:, None])
+        np.maximum(sides, 0, out=sides)
+        shared = sides[0] * sides[1]
+        return np.where(shared > 0, shared / (area[:, None] + other_area - shared), 0)
 
     return overlaps
 
 
 def _suppress(overlaps: Overlaps, scores: Array, limit: int, threshold: Any, least_score: Any) -> Array:
     """The best boxes, in order, of which none overlaps a better one by more than the threshold."""
-    candidates = np.flatnonzero(scores > _scalar(least_score, "score_threshold"))
-    candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
+    candidates = (scores > _scalar(least_score, "score_threshold")).nonzero()[0]
+    candidates = candidates[(-scores[candidates]).argsort(kind="stable")]
     chosen: list[int] = []
     for start in range(0, len(candidates), _BLOCK):
         if len(chosen) >= limit:
@@ -70,10 +72,11 @@ def _suppress(overlaps: Overlaps, scores: Array, limit: int, threshold: Any, lea
             block = block[~(overlaps(block, np.array(chosen)) > threshold).any(1)]
         # Each row of bits says which boxes one box suppresses.
         rows, suppressed = np.packbits((overlaps(block, block) > threshold).T, 1, "little"), 0
+        bits, width = rows.tobytes(), rows.shape[1]
         for place, box in enumerate(block.tolist()):
             if not suppressed >> place & 1:
                 chosen.append(box)
-                suppressed |= int.from_bytes(rows[place].tobytes(), "little")
+                suppressed |= int.from_bytes(bits[place * width : (place + 1) * width], "little")
     return np.array(chosen[:limit], np.int32)
 
 

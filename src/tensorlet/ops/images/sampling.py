@@ -5,6 +5,7 @@ They stay on the host, since a fused multiply-add could move a sample across the
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ from tensorlet.core.registry import raw
 from tensorlet.ops.images.resizing import resized_shape
 from tensorlet.ops.nn.windows import check_rank, check_shape, sizes_in
 
+#: Crops are blended this many values at a time: larger temporaries leave the cache, and cost page faults.
+_BLOCK = 1 << 14
+
 
 def _rounded(positions: Array) -> Array:
     """Halves go away from zero."""
@@ -27,11 +31,22 @@ def _rounded(positions: Array) -> Array:
 class _Crops(NamedTuple):
     """Where the samples of `[boxes, rows, columns]` fall in a batch of images."""
 
-    #: The flat index of the pixel at each corner, by row and then by column.
-    corners: list[list[Array]]
+    #: For each side of a sample, the flat index at which its row starts, and its column.
+    rows: list[Array]
+    columns: list[Array]
     down: Array
     right: Array
-    inside: Array
+    rows_inside: Array
+    columns_inside: Array
+
+    @property
+    def corners(self) -> list[list[Array]]:
+        """The flat index of the pixel at each corner, by row and then by column."""
+        return [[row + column for column in self.columns] for row in self.rows]
+
+    @property
+    def inside(self) -> Array:
+        return (self.rows_inside & self.columns_inside)[..., None]
 
 
 def _crops(
@@ -54,19 +69,43 @@ def _crops(
         at = 0.5 * (start + stop) * last
         if count > 1:
             at = start * last + np.arange(count, dtype=np.float32) * ((stop - start) * last / (count - 1))
-        at = np.expand_dims(at, 2 - axis)
+        at = at[:, None] if axis else at[..., None]
         inside = (at >= 0) & (at <= last)
         at = np.where(inside, at, 0)
         sides = [_rounded(at)] if method == "nearest" else [np.floor(at), np.ceil(at)]
         axes.append(([side.astype(np.intp) for side in sides], (at - np.floor(at))[..., None], inside))
     (rows, down, rows_inside), (columns, right, columns_inside) = axes
-    corners = [[(owners * shape[1] + row) * shape[2] + column for column in columns] for row in rows]
-    return _Crops(corners, down, right, (rows_inside & columns_inside)[..., None])
+    starts = [(owners * shape[1] + row) * shape[2] for row in rows]
+    return _Crops(starts, columns, down, right, rows_inside, columns_inside)
 
 
-def _corner_values(image: Array, crops: _Crops) -> list[list[Array]]:
-    pixels = image.reshape(np.prod(image.shape[:3]), image.shape[3])
-    return [[pixels.take(at, 0).astype(np.float32, copy=False) for at in row] for row in crops.corners]
+def _pixels_at(image: Array, at: Array) -> Array:
+    return (
+        image.reshape(math.prod(image.shape[:3]), image.shape[3]).take(at, 0).astype(np.float32, copy=False)
+    )
+
+
+def _blend(start: Array, end: Array, share: Array) -> Array:
+    """Overwrites `end`."""
+    end -= start
+    end *= share
+    end += start
+    return end
+
+
+def _bilinear(image: Array, crops: _Crops) -> Array:
+    across = crops.right.repeat(image.shape[3], -1)
+    result = np.empty((*crops.down.shape[:2], *across.shape[2:]), np.float32)
+    step = max(1, _BLOCK // max(1, math.prod(result.shape[1:])))
+    for first in range(0, len(result), step):
+        part = slice(first, first + step)
+        left, right = (column[part] for column in crops.columns)
+        top, bottom = (
+            _blend(_pixels_at(image, row[part] + left), _pixels_at(image, row[part] + right), across[part])
+            for row in crops.rows
+        )
+        result[part] = _blend(top, bottom, crops.down[part])
+    return result
 
 
 _PIXELS = "T: ints|float16|float32|float64|uint16|uint8"
@@ -81,13 +120,10 @@ def crop_and_resize(
     image: Array, boxes: Array, owners: Array, size: Array, *, method: str, extrapolation_value: float
 ) -> Array:
     crops = _crops(image.shape, boxes, owners, sizes_in(size, 2, "crop_size"), method)
-    values = _corner_values(image, crops)
-    result = values[0][0]
-    if method == "bilinear":
-        across = np.repeat(crops.right, image.shape[3], -1)
-        top, bottom = (left + (right - left) * across for left, right in values)
-        result = top + (bottom - top) * crops.down
-    result[~crops.inside[..., 0]] = extrapolation_value
+    image = np.ascontiguousarray(image)
+    result = _bilinear(image, crops) if method == "bilinear" else _pixels_at(image, crops.corners[0][0])
+    result[~crops.rows_inside[..., 0]] = extrapolation_value
+    result.swapaxes(1, 2)[~crops.columns_inside[:, 0]] = extrapolation_value
     return result
 
 
@@ -124,7 +160,9 @@ def crop_grad_image(grad: Array, boxes: Array, owners: Array, size: Array, *, me
 def crop_grad_boxes(grad: Array, image: Array, boxes: Array, owners: Array) -> Array:
     check_shape(grad.shape, (owners.size, *grad.shape[1:3], *image.shape[3:]), "grads")
     crops = _crops(image.shape, boxes, owners, grad.shape[1:3], "bilinear")
-    (top_left, top_right), (bottom_left, bottom_right) = _corner_values(image, crops)
+    (top_left, top_right), (bottom_left, bottom_right) = (
+        [_pixels_at(image, at) for at in row] for row in crops.corners
+    )
     slopes = (
         (1 - crops.right) * (bottom_left - top_left) + crops.right * (bottom_right - top_right),
         (1 - crops.down) * (top_right - top_left) + crops.down * (bottom_right - bottom_left),
