@@ -32,7 +32,9 @@ class Body(NamedTuple):
 
 def without_old_style_ops(body: Body) -> Body:
     """A function that holds an imported TensorFlow 1 graph may have frames and references."""
-    if not any(node.type in _OLD_STYLE_OPS for node in body.graph.nodes):
+    found = {node.type for node in body.graph.nodes}
+    # The frames of one task's part of a function go on in other tasks.
+    if found.isdisjoint(_OLD_STYLE_OPS) or not found.isdisjoint(("_Send", "_Recv")):
         return body
     from tensorlet.graph.passes.pipeline import modernized
 
