@@ -3,7 +3,7 @@ PYTHON ?= python3
 # Start-up time depends on bytecode being kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench clean
+.PHONY: demo test test-gpu bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/tensorlet run examples/demo_model --input x=examples/demo_input.npy
@@ -11,13 +11,19 @@ demo: .venv-demo/ready
 test: .venv-test/ready
 	.venv-test/bin/python -m pytest -q -n 2 --dist loadfile $(ARGS)
 
+# Needs an NVIDIA card, and fails without one.
+test-gpu: .venv-gpu/ready
+	TENSORLET_TEST_GPU=1 .venv-gpu/bin/python -m pytest -q tests/gpu $(ARGS)
+	.venv-gpu/bin/python bench/gpu.py
+
 # For example: make bench ARGS="resnet50 eager --quick"
 bench: .venv-bench/ready
 	.venv-bench/bin/python bench/run.py $(ARGS)
 
 clean:
-	rm -rf .venv-demo .venv-test .venv-bench build dist
+	rm -rf .venv-demo .venv-test .venv-gpu .venv-bench build dist
 
+COMMA := ,
 define install
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable '$(1)'
@@ -29,6 +35,10 @@ endef
 
 .venv-test/ready: pyproject.toml
 	$(call install,.[dev])
+	touch $@
+
+.venv-gpu/ready: pyproject.toml
+	$(call install,.[dev$(COMMA)gpu])
 	touch $@
 
 .venv-bench/ready: pyproject.toml

@@ -11,6 +11,7 @@ from tensorlet.core.dispatch import state
 from tensorlet.extend.devices import executor_scope
 from tensorlet.runtime.context import current_context, default_context
 from tensorlet.runtime.devices.executors import Executor
+from tensorlet.runtime.devices.gpu import cards
 from tensorlet.runtime.devices.scopes import change_settings, synchronize
 
 
@@ -38,6 +39,15 @@ class LogicalDeviceConfiguration(NamedTuple):
 
 _CPU = PhysicalDevice("/physical_device:CPU:0", "CPU")
 _configurations: dict[PhysicalDevice, list[LogicalDeviceConfiguration]] = {}
+_growing: set[PhysicalDevice] = set()
+
+
+def _gpu(backend: Any) -> PhysicalDevice:
+    return PhysicalDevice(f"/physical_device:GPU:{backend.ordinal}", "GPU")
+
+
+def _ordinal(device: PhysicalDevice) -> int:
+    return int(device.name.rpartition(":")[2])
 
 
 def _of_type(devices: Sequence[Any], device_type: str | None) -> list[Any]:
@@ -46,24 +56,27 @@ def _of_type(devices: Sequence[Any], device_type: str | None) -> list[Any]:
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """The hardware of this machine that ops can run on."""
-    return _of_type([_CPU], device_type)
+    return _of_type([_CPU, *map(_gpu, () if device_type == "CPU" else cards.backends())], device_type)
 
 
 def _check_physical(device: PhysicalDevice) -> None:
-    if device not in list_physical_devices():
+    if device != _CPU and device not in list_physical_devices():
         raise ValueError(f"Unrecognized device: {device!r}. Use one from list_physical_devices().")
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     """The devices on which ops can be placed, remote ones included."""
-    specs = [device.spec for device in current_context().devices if not device.is_custom]
+    context = current_context()
+    specs = [device.spec for device in context.devices if not device.is_custom]
+    if device_type != "CPU" and not context.wants_gpus:
+        specs += [spec for spec in cards.specs_in(context) if spec not in specs]
     shown = [DeviceSpec(None, None, None, *s.order[3:]) if s.job == "localhost" else s for s in specs]
     return _of_type([LogicalDevice(spec.to_string(), spec.device_type) for spec in shown], device_type)
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """The physical devices that are in use."""
-    return list_physical_devices(device_type)
+    return _of_type([_CPU, *map(_gpu, () if device_type == "CPU" else cards.visible_backends())], device_type)
 
 
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
@@ -75,11 +88,20 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
             raise ValueError(f"{device!r} is not of the type {device_type}.")
     if device_type == "CPU" and not devices:
         raise ValueError("The CPU cannot be hidden.")
+    if device_type in (None, "GPU"):
+        chosen = list(dict.fromkeys(_of_type(devices, "GPU")))
+        if default_context().wants_gpus and chosen != get_visible_devices("GPU"):
+            raise RuntimeError("Visible devices cannot be changed after a GPU has been used.")
+        cards.visible = list(map(_ordinal, chosen))
 
 
 def set_logical_device_configuration(device: PhysicalDevice, logical_devices: Sequence[Any]) -> None:
     """Divides the CPU into logical devices. More can be added at any time, but none taken away."""
     _check_physical(device)
+    if device != _CPU:
+        raise NotImplementedError(
+            f"{device.name} cannot be divided or limited. CuPy's memory pool has a limit."
+        )
     for configuration in logical_devices:
         for name, value in configuration._asdict().items():
             if value is not None:
@@ -99,18 +121,21 @@ def get_logical_device_configuration(device: PhysicalDevice) -> list[LogicalDevi
 def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
     """What is known of a physical device, which for the CPU is nothing."""
     _check_physical(device)
-    return {}
+    return {} if device == _CPU else cards.backends()[_ordinal(device)].details()
 
 
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
-    """A setting for GPUs."""
+    """A setting for GPUs. Whatever it says, their memory is taken only as it is needed."""
     get_memory_growth(device)
+    (_growing.add if enable else _growing.discard)(device)
 
 
 def get_memory_growth(device: PhysicalDevice) -> bool:
     """A setting for GPUs."""
     _check_physical(device)
-    raise ValueError(f"Memory growth is a setting of GPUs, not of {device.name}.")
+    if device == _CPU:
+        raise ValueError(f"Memory growth is a setting of GPUs, not of {device.name}.")
+    return device in _growing
 
 
 def set_soft_device_placement(enabled: bool) -> None:

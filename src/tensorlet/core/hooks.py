@@ -16,6 +16,8 @@ _PROVIDERS = {
     "execute_placed": "tensorlet.runtime.devices.scopes",
     "outside_scopes": "tensorlet.runtime.devices.placement",
     "run_across_devices": "tensorlet.runtime.devices.calls",
+    "attach_gpus": "tensorlet.runtime.devices.gpu.cards",
+    "from_cuda": "tensorlet.runtime.devices.gpu.cards",
     "placed_listing": "tensorlet.runtime.devices.calls",
     "dispatch_recorded": "tensorlet.transforms.function_gradients",
     "run_in_session": "tensorlet.runtime.session",

@@ -40,7 +40,8 @@ def _add(first: Array, second: Array) -> Array:
             f"Cannot add items of shapes {list(first.shape)} and {list(second.shape)}"
         )
     if not first.dtype.hasobject:
-        return np.asarray(first + second)
+        total = first + second
+        return np.asarray(total) if isinstance(total, np.generic) else total
     return _each(lambda a, b: a + b if a is not None and b is not None else a or b, first, second)
 
 

@@ -40,6 +40,8 @@ class Context:
         self.soft_placement = soft_placement
         self.device_policy = device_policy
         self.logs_placement = False
+        #: Whether the program has asked for a GPU. Until then the context has none.
+        self.wants_gpus = False
         self.scope = scope or Scope()
         self.scope.has_devices = True
         #: Changes with the set of devices. What is derived from them is kept under it.
@@ -133,6 +135,13 @@ class Context:
             if self.host.is_default:
                 EagerTensor.device = EagerTensor.backing_device = self.host.name
 
+    def look_for_gpus(self) -> None:
+        """Adds a device for each visible card, the first time that it is called."""
+        if not self.wants_gpus:
+            with self._lock:
+                hooks.attach_gpus(self)
+                self.wants_gpus = True
+
     def find_device(self, spec: DeviceSpec) -> Device | None:
         """The device that a partial name means: local before remote, a CPU before others, low numbers first."""
         matches = self._matches
@@ -151,6 +160,8 @@ class Context:
             spec = as_spec(name)
         except ValueError as error:
             raise errors.InvalidArgumentError(str(error)) from None
+        if spec.device_type == "GPU":
+            self.look_for_gpus()
         found = self.find_device(spec)
         if found is None and soft:
             found = self.find_device(spec.replace(device_type="CPU", device_index=None))

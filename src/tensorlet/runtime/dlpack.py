@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.core import hooks
 from tensorlet.core.arrays import aligned_empty
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.sharing import has_holders, is_shared, shared_array
@@ -37,6 +38,7 @@ def _from_host(memory: Memory) -> EagerTensor:
 IMPORTERS: dict[int, Callable[[Memory], Tensor]] = dict.fromkeys(
     (dlpack.CPU, dlpack.CUDA_HOST, dlpack.ROCM_HOST), _from_host
 )
+IMPORTERS[dlpack.CUDA] = lambda memory: hooks.from_cuda(memory)
 
 
 def _is_sole_holder(tensor: EagerTensor) -> bool:

@@ -72,7 +72,9 @@ def _to_space(xp: Namespace, x: Array, block: list[int], crops: Array) -> Array:
     split = (*block, shape[0], *x.shape[1 : len(block) + 1], math.prod(x.shape[len(block) + 1 :]))
     moved = xp.permute_dims(xp.reshape(x, split), tuple(np.argsort(_blocks_first(len(block))).tolist()))
     whole = xp.reshape(moved, _unbatched_shape(x.shape, block, [0] * len(block)))
-    return whole[(slice(None), *(slice(start, start + size) for (start, _), size in zip(widths, shape[1:])))]
+    return whole[
+        (slice(None), *(slice(start, start + size) for (start, _), size in zip(widths, shape[1:])), ...)
+    ]
 
 
 def _define_batch(

@@ -111,6 +111,21 @@ def _per_axis(index: tuple[Any, ...], rank: int) -> list[Any]:
     return [*index[:place], *[slice(None)] * skipped, *index[place + 1 :]]
 
 
+def _within(shape: tuple[int, ...], index: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The same index with no bound beyond its axis, which the array API leaves undefined."""
+    sizes = iter(shape)
+    items = []
+    for item in _per_axis(index, len(shape)):
+        size = 1 if item is None else next(sizes)
+        if isinstance(item, slice):
+            kept = range(size)[item]
+            item = slice(kept.start, None if kept.stop < 0 else kept.stop, kept.step) if kept else slice(0, 0)
+        elif item is not None and not -size <= item < size:
+            raise ValueError(f"slice index {item} is out of bounds for a dimension of size {size}")
+        items.append(item)
+    return (*items, ...)
+
+
 def _indexed_shape(shape: tuple[Dim, ...], index: tuple[Any, ...]) -> tuple[Any, ...]:
     sizes = iter(shape)
     result: list[Dim] = []
@@ -147,7 +162,8 @@ def strided_slice(
     begin_mask: int, end_mask: int, ellipsis_mask: int, new_axis_mask: int, shrink_axis_mask: int,
 ) -> Array:  # fmt: skip
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    return x[strided_index(begin, end, strides, masks)]
+    index = strided_index(begin, end, strides, masks)
+    return x[index if type(x) is np.ndarray else _within(x.shape, index)]
 
 
 @strided_slice.shape

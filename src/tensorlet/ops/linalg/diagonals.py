@@ -23,7 +23,7 @@ _ALIGN = "; align: 'LEFT_RIGHT'|'RIGHT_LEFT'|'LEFT_LEFT'|'RIGHT_RIGHT' = 'RIGHT_
 
 
 def _zero(xp: Namespace, x: Array) -> Array:
-    if x.dtype == np.dtype(object):
+    if getattr(x.dtype, "hasobject", False):
         raise errors.UnimplementedError("Only numbers and Booleans have a zero to fill a matrix with")
     return xp.zeros((), dtype=x.dtype)
 

@@ -219,6 +219,7 @@ def _position(name: str, function: str, worst: float, extra_types: str) -> None:
         [axis] = _normalized(x.ndim, dimension.item())
         if not x.shape[axis]:
             raise errors.InvalidArgumentError(f"Reduction axis {axis} is empty")
+        x = xp.astype(x, xp.uint8) if T.is_bool else x
         # NaN never wins.
         return getattr(xp, function)(xp.where(x == x, x, worst) if T.is_floating else x, axis=axis)
 

@@ -21,7 +21,9 @@ Sizes = Sequence[int]
 Index = tuple[Any, ...]
 
 
-def _windows(shape: Sizes, sizes: Sizes, strides: Sizes, padding: Pairs, dilations: Sizes = ()) -> Windows:
+def windows_over(
+    shape: Sizes, sizes: Sizes, strides: Sizes, padding: Pairs, dilations: Sizes = ()
+) -> Windows:
     rates = tuple(dilations) or (1,) * len(sizes)
     counts = [
         window_count(extent + sum(pair), (size - 1) * rate + 1, step)
@@ -83,7 +85,7 @@ def _per_channel(x: Array, outputs: int) -> Array:
 @extension
 def conv(x: Array, w: Array, strides: Sizes, padding: Pairs, dilations: Sizes, groups: int) -> Array:
     """Correlates `x` with a filter of shape `[*kernel, in_channels // groups, out_channels]`."""
-    windows = _windows(x.shape, w.shape[:-2], strides, padding, dilations)
+    windows = windows_over(x.shape, w.shape[:-2], strides, padding, dilations)
     shape = (x.shape[0], *windows.counts, w.shape[-1])
     if not (x.size and w.size and math.prod(shape)):
         return np.zeros(shape, x.dtype)
@@ -105,7 +107,7 @@ def conv_input_gradient(
     grad: Array, w: Array, input_shape: Sizes, strides: Sizes, padding: Pairs, dilations: Sizes, groups: int
 ) -> Array:
     """The transpose of `conv` as a function of its input."""
-    windows = _windows(input_shape, w.shape[:-2], strides, padding, dilations)
+    windows = windows_over(input_shape, w.shape[:-2], strides, padding, dilations)
     result = np.zeros(input_shape, grad.dtype)
     if not (result.size and grad.size):
         return result
@@ -130,7 +132,7 @@ def conv_filter_gradient(
     x: Array, grad: Array, filter_shape: Sizes, strides: Sizes, padding: Pairs, dilations: Sizes, groups: int
 ) -> Array:
     """The transpose of `conv` as a function of its filter."""
-    windows = _windows(x.shape, filter_shape[:-2], strides, padding, dilations)
+    windows = windows_over(x.shape, filter_shape[:-2], strides, padding, dilations)
     if not (x.size and grad.size and math.prod(filter_shape)):
         return np.zeros(filter_shape, x.dtype)
     depth, width = math.prod(filter_shape[:-1]), filter_shape[-1] // groups
@@ -153,7 +155,7 @@ def lowest(dtype: Any) -> Any:
 @extension
 def pool(kind: str, x: Array, window: Sizes, strides: Sizes, padding: Pairs) -> Array:
     """The "max" or the "sum" of each window. Padding takes no part."""
-    windows = _windows(x.shape, window, strides, padding)
+    windows = windows_over(x.shape, window, strides, padding)
     combine, start = (np.maximum, lowest(x.dtype)) if kind == "max" else (np.add, 0)
     # One axis at a time: a k by k window costs 2k passes.
     for axis, count in enumerate(windows.counts):
@@ -186,7 +188,7 @@ def first_maxima(x: Array, windows: Windows) -> Iterator[tuple[Index, Index, Arr
 def max_pool_gradient(x: Array, grad: Array, window: Sizes, strides: Sizes, padding: Pairs) -> Array:
     """Sends each window's gradient to its first maximum."""
     result, is_finite = np.zeros(x.shape, grad.dtype), np.isfinite(grad).all()
-    for outputs, inputs, found in first_maxima(x, _windows(x.shape, window, strides, padding)):
+    for outputs, inputs, found in first_maxima(x, windows_over(x.shape, window, strides, padding)):
         # Multiplying is several times quicker than selecting, but would spread an infinity as NaN.
         result[inputs] += grad[outputs] * found if is_finite else np.where(found, grad[outputs], 0)
     return result

@@ -74,6 +74,8 @@ def change_settings(**settings: Any) -> None:
 
 def _means_host(spec: DeviceSpec) -> bool:
     context = default_context()
+    if spec.device_type == "GPU":
+        context.look_for_gpus()
     found = context.find_device(spec)
     if found is None and context.soft_placement:
         found = context.find_device(spec.replace(device_type="CPU", device_index=None))
