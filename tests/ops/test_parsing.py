@@ -160,6 +160,14 @@ LARGE_BATCHES = [
     parse(MANY, dense=DENSE),
     parse(MANY, sparse=LISTS),
     parse(MANY, ragged=LISTS),
+    parse(MANY, sparse={"absent": "int64", **LISTS, "missing": "string"}),
+    parse(
+        texts(*[example(a=[1], b=[2, 3]), example(b=[4, 5]), example(a=[6], c=[7])] * 12),
+        dense={"a": ([], np.array(-1)), "b": ([2], np.array([-2, -3])), "c": ([1], np.array([-4]))},
+    ),
+    parse(
+        texts(*[example(a=[1], b=[2])] * 40, example(b=[0.5])), sparse={"a": "int64", "b": "int64"}
+    ).fails(),
     parse(texts(*MANY, JOINTS, *MANY), sparse=LISTS),
     parse(texts(example(i=[1.5]), *MANY), sparse=LISTS).fails(),
     parse(texts(*MANY, example(s=[1])), ragged=LISTS).fails(),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cache
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -64,6 +64,29 @@ def _is_bare(feature: bytes) -> bool:
     return protos.Feature.FromString(feature).WhichOneof("kind") is None
 
 
+@cache
+def _joint(dtype: DType) -> bytes:
+    return protos.Feature(**{_KINDS[dtype]: {"value": [_MARKS[dtype]]}}).SerializeToString()
+
+
+def _parsed_together(features: list[bytes], dtype: DType) -> tuple[Array, list[int]] | None:
+    """The values of Feature messages and how many each has, or None if they must be read one by one.
+
+    Messages laid end to end parse as one, with their lists joined. A rare value marks the joints.
+    """
+    try:
+        # A list of another kind wipes out what came before it, marks included.
+        joined = _VALUES[dtype](protos.Feature.FromString(_joint(dtype).join([b"", *features, b""])))
+    except DecodeError:
+        return None
+    values = np.fromiter(joined[:], object) if dtype is dtypes.string else np.array(joined, dtype.numpy)
+    is_mark = values == _MARKS[dtype]
+    [marks] = is_mark.nonzero()
+    if len(marks) != len(features) + 1 or not (is_mark[0] and is_mark[-1]):
+        return None
+    return values[~is_mark], (marks[1:] - marks[:-1] - 1).tolist()
+
+
 class Column(NamedTuple):
     """The values of some Feature messages, end to end."""
 
@@ -90,23 +113,23 @@ class Column(NamedTuple):
         return cls(key, np.fromiter(chain.from_iterable(rows), dtype.numpy), lengths, absent)
 
     @classmethod
-    def of_encoded(cls, key: str, features: list[bytes], dtype: DType) -> Column:
-        """Messages laid end to end parse as one, with their lists joined. A rare value marks the joints."""
-        mark, kind = _MARKS[dtype], _KINDS[dtype]
-        joint = protos.Feature(**{kind: {"value": [mark]}}).SerializeToString()
-        with suppress(DecodeError):
-            # A list of another kind wipes out what came before it, marks included.
-            joined = _VALUES[dtype](protos.Feature.FromString(joint.join([b"", *features, b""])))
-            values = (
-                np.fromiter(joined[:], object) if dtype is dtypes.string else np.array(joined, dtype.numpy)
-            )
-            is_mark = values == mark
-            lengths = np.diff(is_mark.nonzero()[0]) - 1
-            if len(lengths) == len(features) and is_mark[0] and is_mark[-1]:
-                empty = (lengths == 0).nonzero()[0].tolist()
-                bare = {each for each in {features[place] for place in empty} if _is_bare(each)}
-                return cls(key, values[~is_mark], lengths.tolist(), [p for p in empty if features[p] in bare])
-        return cls.of(key, read_records(protos.Feature, host.strings(features), None), dtype)
+    def of_encoded(cls, keys: list[str], maps: list[Any], dtype: DType) -> list[Column]:
+        """The columns of one dtype, from maps whose features are still bytes."""
+        features, count = [each[key] for key in keys for each in maps], len(maps)
+        found, columns, end = _parsed_together(features, dtype), [], 0
+        for number, key in enumerate(keys):
+            part = slice(number * count, (number + 1) * count)
+            own = features[part]
+            if found is None:
+                columns.append(cls.of(key, read_records(protos.Feature, host.strings(own), None), dtype))
+                continue
+            lengths, absent = found[1][part], []
+            if 0 in lengths:
+                bare = set(filter(_is_bare, {each for each, length in zip(own, lengths) if not length}))
+                absent = [place for place, each in enumerate(own) if each in bare]
+            start, end = end, end + sum(lengths)
+            columns.append(cls(key, found[0][start:end], lengths, absent))
+        return columns
 
     def check_lengths(self, size: int, shape: Sequence[Any], excused: Sequence[int] = ()) -> None:
         if self.lengths.count(size) + (len(excused) if size else 0) != len(self.lengths):
@@ -168,14 +191,19 @@ class Features:
     """The maps of named features in a batch of records, or in one record if `batch` is ()."""
 
     def __init__(self, maps: list[Any], batch: tuple[int, ...], are_encoded: bool = False) -> None:
-        self._maps, self._batch = maps, batch
-        self._column: Any = Column.of_encoded if are_encoded else Column.of
+        self._maps, self._batch, self._are_encoded = maps, batch, are_encoded
 
     def _columns(self, keys: Any, types: Sequence[DType]) -> list[Column]:
         # A missing key reads as a Feature that holds no list.
-        return [
-            self._column(key, [each[key] for each in self._maps], dtype) for key, dtype in zip(keys, types)
-        ]
+        if not self._are_encoded:
+            return [
+                Column.of(key, [each[key] for each in self._maps], dtype) for key, dtype in zip(keys, types)
+            ]
+        groups: dict[DType, list[str]] = {}
+        for key, dtype in zip(keys, types):
+            groups.setdefault(dtype, []).append(key)
+        found = {dtype: iter(Column.of_encoded(own, self._maps, dtype)) for dtype, own in groups.items()}
+        return [next(found[dtype]) for dtype in types]
 
     def sparse(self, keys: Any, types: Sequence[DType]) -> list[list[Array]]:
         check_counts("sparse features", keys := names_of(keys), types)

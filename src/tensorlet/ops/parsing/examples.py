@@ -23,8 +23,8 @@ from tensorlet.ops.parsing.columns import (
     sparse_shapes,
 )
 
-#: From this many records on, it is quicker to parse each feature for all of them at once.
-_LARGE_BATCH = 32
+#: From this many features on, counted over the batch, it is quicker to parse them all at once.
+_MANY_FEATURES = 64
 _Types = tuple[DType, ...]
 _Shapes = tuple[shapes.Shape, ...]
 _LISTS = "sparse_types: [float32|int64|string], Tdense: [float32|int64|string], dense_shapes: [shape]"
@@ -45,8 +45,8 @@ def _shallow_example() -> Any:
     return message_factory.GetMessages([file])["tensorflow.Example"]
 
 
-def _features(serialized: Array, names: Array | None = None) -> Features:
-    is_large = serialized.size >= _LARGE_BATCH
+def _features(serialized: Array, names: Array | None, keys: int) -> Features:
+    is_large = serialized.size * keys >= _MANY_FEATURES
     records = read_records(_shallow_example() if is_large else protos.Example, serialized, names)
     return Features([record.features.feature for record in records], serialized.shape, is_large)
 
@@ -73,7 +73,7 @@ def parse_example(
     dense_shapes: _Shapes,
     ragged_value_types: _Types,
 ) -> list[Any]:
-    features = _features(serialized, names)
+    features = _features(serialized, names, len(sparse_types) + len(defaults) + len(ragged_value_types))
     return [
         *features.sparse(sparse_keys, sparse_types),
         features.dense(dense_keys, defaults, dense_shapes),
@@ -104,7 +104,7 @@ def parse_batch(
     dense_shapes: _Shapes,
 ) -> list[Any]:
     check_rank(serialized, 1, "serialized")
-    features = _features(serialized, names)
+    features = _features(serialized, names, len(sparse_types) + len(defaults))
     return [*features.sparse(sparse_keys, sparse_types), features.dense(dense_keys, defaults, dense_shapes)]
 
 
@@ -128,7 +128,7 @@ def parse_single(
     dense_shapes: _Shapes,
 ) -> list[Any]:
     check_rank(serialized, 0, "serialized")
-    features = _features(serialized)
+    features = _features(serialized, None, len(sparse_types) + len(defaults))
     return [*features.sparse(sparse_keys, sparse_types), features.dense(dense_keys, defaults, dense_shapes)]
 
 
