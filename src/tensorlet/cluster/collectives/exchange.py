@@ -131,8 +131,9 @@ class Exchange:
             try:
                 wait_for(self._changed, lambda: len(group.members) == size, check or self._check_present)
             finally:
-                if len(group.members) < size:
-                    group.members.pop(device.name, None)
+                # The device may have asked again by now.
+                if len(group.members) < size and group.members.get(device.name) is device:
+                    del group.members[device.name]
         return {
             "group_key": request.group_key,
             "group_size": size,
