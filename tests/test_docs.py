@@ -10,7 +10,11 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # A block that cannot run by itself is opened with "```python fragment".
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if BLOCK.search(page.read_text("utf-8"))]
+PAGES = [
+    page
+    for page in sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    if BLOCK.search(page.read_text("utf-8"))
+]
 
 
 def program_of(text):
