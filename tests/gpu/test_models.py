@@ -8,6 +8,13 @@ from keras import layers
 from oracle import assert_same, plain, rand
 
 import tensorlet as tf
+from tensorlet.runtime.devices.gpu import namespace
+
+
+@pytest.fixture(autouse=True)
+def only_scalars_are_kept(monkeypatch):
+    """These weights are so small that they would pass for constant tables, which are copied only once."""
+    monkeypatch.setattr(namespace, "_MOST_KEPT_BYTES", 8)
 
 
 def residual(x):
@@ -59,7 +66,7 @@ def test_a_loaded_model_stays_on_the_device(name, gpu, tmp_path):
         y = loaded.serve(x)
     # An embedding reads back one flag, which says that its ids are in range.
     assert gpu.xp.traffic == ({"checks": 1} if name == "lstm" else {})
-    assert y.backing_device == gpu.name
+    assert y.backing_device == loaded.variables[0].device == gpu.name
     assert_same(plain(y), plain(model(batch)), 1e-4)
 
 
@@ -84,7 +91,7 @@ def loss_of(network, x, labels, weights):
 
 def trainer(network, wrap):
     input_shape, shapes = NETWORKS[network]
-    x, labels = tf.constant(rand(*input_shape)), tf.constant(rand(8, dtype="int64", low=0, high=2))
+    x, labels = tf.constant(rand(*input_shape)), tf.identity(rand(8, dtype="int64", low=0, high=2))
     weights = [tf.Variable(rand(*shape, low=-1, high=1)) for shape in shapes]
 
     @wrap

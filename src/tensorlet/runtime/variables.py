@@ -216,6 +216,18 @@ class Variable(Operators, metaclass=_VariableType):
         return variable
 
     @classmethod
+    def without_value(
+        cls, dtype: dtypes.DType, shape: shapes.Shape, name: str, trainable: bool, *modes: Any
+    ) -> Variable:
+        """A variable for a checkpoint to fill: on the GPU in a GPU's scope, and otherwise on the host."""
+        variable, options = object.__new__(cls), (trainable, None, *modes)
+        if state.eager_handler is not None and getattr(state.device, "device_type", None) == "GPU":
+            variable._own_on_device(dtype, shape, name, options)
+        else:
+            variable._own(VariableState(dtype, shape, name), None, options)
+        return variable
+
+    @classmethod
     def from_handle(
         cls,
         handle: Any,

@@ -52,7 +52,7 @@ def _spread(xp: Namespace, shares: Array, shape: Ints, windows: Windows) -> Arra
         head, tail = shares.shape[:axis], shares.shape[axis + 1 :]
         repeated = xp.broadcast_to(xp.expand_dims(shares, axis=axis + 1), (*head, count, size, *tail))
         shares = xp.reshape(repeated, (*head, count * size, *tail))
-        shares = shares[(*[slice(None)] * axis, slice(before, before + shape[axis]))]
+        shares = shares[(*[slice(None)] * axis, slice(before, min(before + shape[axis], count * size)), ...)]
     uncovered = [(0, wanted - size) for wanted, size in zip(shape, shares.shape)]
     return shares if shares.shape == shape else xp.pad(shares, uncovered)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tensorlet.core import dtypes, errors, garbage, limits, nest
 from tensorlet.core.arrays import box
-from tensorlet.core.resources import StoredValue, VariableState
+from tensorlet.core.resources import StoredValue
 from tensorlet.core.sites import EAGER_SCOPE, Scope
 from tensorlet.core.specs import TypeSpec
 from tensorlet.core.tensor import EagerTensor
@@ -194,11 +194,13 @@ class _Loader:
     def _make_variable(self, node: Any, name: str) -> Variable:
         saved = node.variable
         dtype, shape = tensors.dtype_from_enum(saved.dtype), tensors.shape_from_proto(saved.shape)
-        return Variable.from_state(
-            VariableState(dtype.base_dtype, shape, saved.name or "Variable"),
-            trainable=saved.trainable,
-            synchronization=saved.synchronization,
-            aggregation=saved.aggregation,
+        return Variable.without_value(
+            dtype.base_dtype,
+            shape,
+            saved.name or "Variable",
+            saved.trainable,
+            saved.synchronization,
+            saved.aggregation,
         )
 
     def _make_asset(self, node: Any, name: str) -> Asset:

@@ -97,6 +97,11 @@ class CupyBackend(Backend):
             result.real = self.scatter(how, target.real, rows, updates.real)
             result.imag = self.scatter(how, target.imag, rows, updates.imag)
             return result
+        if target.dtype == np.int64:
+            # CuPy 14.0 has them only for unsigned words, which are in the same order once the sign is flipped.
+            sign = np.uint64(0 if how == "add" else 1 << 63)
+            start, words = (array.astype(np.uint64) ^ sign for array in (target, updates))
+            return (self.scatter(how, start, rows, words) ^ sign).astype(np.int64)
         wide = target.dtype if target.dtype.itemsize >= 4 else np.int32
         result = target.astype(wide, order="C")
         combine = {"add": cupy.add, "min": cupy.minimum, "max": cupy.maximum}[how]

@@ -37,30 +37,27 @@ SIZE_DTYPES = frozenset((dtypes.int32, dtypes.int64, dtypes.bool))
 
 #: The portable kernels that keep to the standard.
 COMPUTED = _names("""
-    Abs AccumulateNV2 Acos Acosh Add AddN AddV2 AdjustContrastv2 AdjustHue AdjustSaturation All Angle Any
-    ApproximateEqual ArgMax ArgMin Asin Asinh AssignAddVariableOp AssignSubVariableOp AssignVariableOp Atan
-    Atan2 Atanh AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad BatchMatMul BatchMatMulV2 BatchMatMulV3
-    BatchMatrixBandPart BatchMatrixDiag BatchMatrixDiagPart BatchMatrixSetDiag
-    BatchNormWithGlobalNormalization BatchNormWithGlobalNormalizationGrad BatchToSpace BatchToSpaceND BiasAdd
-    BiasAddGrad BiasAddV1 BitwiseAnd BitwiseOr BitwiseXor BroadcastTo Cast Ceil CheckNumerics CheckNumericsV2
-    ClipByValue ComplexAbs Concat ConcatV2 Conj ConjugateTranspose Conv Conv2D Conv2DBackpropFilter
-    Conv2DBackpropFilterV2 Conv2DBackpropInput Conv2DBackpropInputV2 Conv3D Conv3DBackpropFilter
-    Conv3DBackpropFilterV2 Conv3DBackpropInput Conv3DBackpropInputV2 Cos Cosh Cross Cumprod Cumsum DeepCopy
-    DepthToSpace DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput
-    Diag DiagPart Div DivNoNan Einsum Elu EluGrad Empty EnsureShape Equal Erf Erfc EuclideanNorm Exp
-    ExpandDims Expm1 ExtractImagePatches ExtractVolumePatches FakeQuantWithMinMaxArgs
-    FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsGradient
-    FakeQuantWithMinMaxVarsPerChannel FakeQuantWithMinMaxVarsPerChannelGradient Fill Floor FloorDiv FloorMod
-    FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2
-    FusedBatchNormV3 FusedPadConv2D FusedResizeAndPadConv2D GRUBlockCell GRUBlockCellGrad Gather GatherNd
-    GatherV2 Greater GreaterEqual HSVToRGB Imag InTopK InTopKV2 InplaceAdd InplaceSub InplaceUpdate Inv
-    InvGrad Invert IsFinite IsInf IsNan L2Loss LRN LRNGrad LSTMBlockCell LSTMBlockCellGrad LeakyRelu
-    LeakyReluGrad LeftShift Less LessEqual LinSpace Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr
-    MatMul MatrixBandPart MatrixDiag MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2
-    MatrixDiagV3 MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3 Max MaxPool MaxPool3D MaxPool3DGrad MaxPoolGrad
-    MaxPoolGradV2 MaxPoolV2 Maximum Mean Min Minimum MirrorPad MirrorPadGrad Mod Mul MulNoNan Neg NextAfter
-    NotEqual OneHot OnesLike Pack Pad PadV2 ParallelConcat PlaceholderWithDefault Pow Prod
-    QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4
+    Abs Acos Acosh Add AddN AddV2 AdjustContrastv2 AdjustHue AdjustSaturation All Angle Any ApproximateEqual
+    ArgMax ArgMin Asin Asinh AssignAddVariableOp AssignSubVariableOp AssignVariableOp Atan Atan2 Atanh AvgPool
+    AvgPool3D AvgPool3DGrad AvgPoolGrad BatchMatMul BatchMatMulV2 BatchMatMulV3 BatchToSpace BatchToSpaceND
+    BiasAdd BiasAddGrad BiasAddV1 BitwiseAnd BitwiseOr BitwiseXor BroadcastTo Cast Ceil CheckNumerics
+    CheckNumericsV2 ClipByValue ComplexAbs Concat ConcatV2 Conj ConjugateTranspose Conv Conv2D
+    Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilterV2 Conv3DBackpropInputV2 Cos Cosh
+    Cross Cumprod Cumsum DeepCopy DepthToSpace DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter
+    DepthwiseConv2dNativeBackpropInput Diag DiagPart Div DivNoNan Einsum Elu EluGrad Empty EnsureShape Equal
+    Erf Erfc EuclideanNorm Exp ExpandDims Expm1 ExtractImagePatches ExtractVolumePatches
+    FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars
+    FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannel
+    FakeQuantWithMinMaxVarsPerChannelGradient Fill Floor FloorDiv FloorMod FusedBatchNorm FusedBatchNormGrad
+    FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 FusedPadConv2D
+    FusedResizeAndPadConv2D GRUBlockCell GRUBlockCellGrad Gather GatherNd GatherV2 Greater GreaterEqual
+    HSVToRGB Imag InTopK InTopKV2 InplaceAdd InplaceSub InplaceUpdate Inv InvGrad Invert IsFinite IsInf IsNan
+    L2Loss LRN LRNGrad LSTMBlockCell LSTMBlockCellGrad LeakyRelu LeakyReluGrad LeftShift Less LessEqual
+    LinSpace Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr MatMul MatrixBandPart MatrixDiag
+    MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3 MatrixSetDiag MatrixSetDiagV2
+    MatrixSetDiagV3 Max MaxPool MaxPool3D MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolV2 Maximum Mean Min
+    Minimum MirrorPad MirrorPadGrad Mod Mul MulNoNan Neg NextAfter NotEqual OneHot OnesLike Pack Pad PadV2
+    PlaceholderWithDefault Pow Prod QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4
     QuantizeAndDequantizeV4Grad RGBToHSV Range ReadVariableOp Real RealDiv Reciprocal ReciprocalGrad Relu
     Relu6 Relu6Grad ReluGrad Reshape ResizeArea ResizeBicubic ResizeBicubicGrad ResizeBilinear
     ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad ResourceApplyAdaMax
@@ -70,15 +67,14 @@ COMPUTED = _names("""
     ResourceApplyPowerSign ResourceApplyProximalAdagrad ResourceApplyProximalGradientDescent
     ResourceApplyRMSProp ResourceGather ResourceGatherNd Reverse ReverseSequence ReverseV2 RightShift Rint
     Roll Round Rsqrt RsqrtGrad ScaleAndTranslate ScaleAndTranslateGrad ScatterNd ScatterNdNonAliasingAdd
-    SegmentMaxV2 SegmentMinV2 SegmentSumV2 Select SelectV2 Selu SeluGrad Sigmoid SigmoidGrad Sign Sin Sinh
-    Slice Softmax SoftmaxCrossEntropyWithLogits Softplus SoftplusGrad Softsign SoftsignGrad SpaceToBatch
-    SpaceToBatchND SpaceToDepth SparseMatMul SparseSoftmaxCrossEntropyWithLogits Split SplitV Sqrt SqrtGrad
-    Square SquaredDifference Squeeze StatelessRandomGetKeyCounter StatelessRandomNormalV2
+    Select SelectV2 Selu SeluGrad Sigmoid SigmoidGrad Sign Sin Sinh Slice Softmax
+    SoftmaxCrossEntropyWithLogits Softplus SoftplusGrad Softsign SoftsignGrad SpaceToBatch SpaceToBatchND
+    SpaceToDepth SparseMatMul SparseSoftmaxCrossEntropyWithLogits Split SplitV Sqrt SqrtGrad Square
+    SquaredDifference Squeeze StatelessRandomGetKeyCounter StatelessRandomNormalV2
     StatelessRandomUniformFullIntV2 StatelessRandomUniformIntV2 StatelessRandomUniformV2 StridedSlice
     StridedSliceGrad Sub Sum Tan Tanh TanhGrad TensorScatterAdd TensorScatterMax TensorScatterMin
-    TensorScatterSub TensorScatterUpdate Tile TileGrad Transpose TridiagonalMatMul TruncateDiv TruncateMod
-    Unpack UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentSum Xdivy Xlog1py Xlogy ZerosLike _FusedConv2D
-    _FusedDepthwiseConv2dNative _FusedMatMul
+    TensorScatterSub TensorScatterUpdate Tile Transpose TridiagonalMatMul TruncateDiv TruncateMod Unpack
+    UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentSum Xdivy Xlog1py Xlogy ZerosLike
 """)
 _PASSED = _names(
     "Identity IdentityN Snapshot StopGradient PreventGradient GuaranteeConst DebugGradientIdentity"
