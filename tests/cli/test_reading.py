@@ -1,6 +1,7 @@
 import base64
 import gzip
 import json
+import random
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,10 @@ import pytest
 import tensorflow
 from PIL import Image
 
+import tensorlet as tf
+from tensorlet.cli.ports import Port
+from tensorlet.cli.reading.batches import read_batches
+from tensorlet.cli.reading.context import Reading
 from tensorlet.formats import wav
 
 CLEAN = "age,unit_price,city\n31,1234.5,Zürich\n1200,-0.125,São Paulo\n"
@@ -248,3 +253,48 @@ def test_streams_and_whole_values_combine(rows, refusal, echo):
     assert rows("people", *arguments) == PEOPLE
     write("cities.txt", "Zürich")
     assert "ages.csv, row 3: another input" in refusal("run", echo, "--signature", "people", *arguments)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.json", "t.txt"])
+def test_damaged_text_gives_rows_or_a_clean_error(tmp_path, name):
+    people = {
+        key: Port(key, dtype, (None,)) for key, dtype in zip(PEOPLE[0], (tf.int32, tf.float16, tf.string))
+    }
+    examples = {
+        "x": Port("x", tf.string, (None,), features={"age": Port("age", tf.int64, (None,), False, True)})
+    }
+    choices = [
+        people,
+        examples,
+        {"x": Port("x", tf.float32, (None, 3))},
+        {"age": Port("age", tf.uint8, None)},
+    ]
+    samples = (
+        [EUROPEAN, CLEAN, "1,2,3\n4,5,6\n"] if name.endswith(("csv", "txt")) else [json.dumps(PEOPLE[0])]
+    )
+    pieces = [
+        *',;\t"\n\r[]{}.-e \0\ufeff',
+        "1e999",
+        "9" * 500,
+        "nan",
+        "null",
+        "[[]]",
+        "\udcff",
+        "age",
+        "sNaN",
+    ]
+    generator, outcomes = random.Random(0), set()
+    for _ in range(400):
+        text = generator.choice(samples)
+        for _ in range(generator.randrange(4)):
+            at = generator.randrange(len(text) + 1)
+            text = text[:at] + generator.choice(pieces) + text[at + generator.randrange(4) :]
+        (tmp_path / name).write_text(text, "utf-8", "surrogateescape")
+        try:
+            outcomes.add(
+                len(list(read_batches([str(tmp_path / name)], generator.choice(choices), Reading()))) > 0
+            )
+        except ValueError as error:
+            assert type(error) is ValueError and (name in str(error) or "input" in str(error)), text
+            outcomes.add(False)
+    assert outcomes == {True, False}

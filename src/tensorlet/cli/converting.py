@@ -18,6 +18,7 @@ from tensorlet.core.tensor import EagerTensor
 from tensorlet.files import access
 from tensorlet.formats import protos, weight_files
 from tensorlet.saving import any_model, layout
+from tensorlet.saving.v1 import meta_graph
 from tensorlet.saving.weights import Weights, open_weights
 
 
@@ -59,7 +60,11 @@ def _in_session(found: Found, choice: Choice, names: list[str | None]) -> tuple[
     )
     session = models.load(choice._replace(signature=names[0], checkpoint=checkpoint)).session
     stored, feeds, fetches = found.meta_graph(choice.tags), choice.feeds or None, choice.fetches or None
-    return session, [any_model.choose_ends(session.graph, stored, name, feeds, fetches) for name in names]
+    all_ends = [any_model.choose_ends(session.graph, stored, name, feeds, fetches) for name in names]
+    needed = graphs.needed_nodes(stored.graph_def, all_ends)
+    if meta_graph.assets_of(stored) and any(node.op == "ReadFile" for node in needed):
+        note(f"The model reads files in each call. It still looks for its assets in {found.path}.")
+    return session, all_ends
 
 
 def _to_graph_def(found: Found, choice: Choice, target: str) -> str:

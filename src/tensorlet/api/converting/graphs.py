@@ -34,7 +34,7 @@ def _flat(side: Mapping[str, Any], separator: str) -> Iterator[tuple[str, Any]]:
             yield f"{name}{separator}{label}" if isinstance(value, CompositeTensor) else name, part
 
 
-def _needed(graph_def: Any, all_ends: list[Ends]) -> list[Any]:
+def needed_nodes(graph_def: Any, all_ends: list[Ends]) -> list[Any]:
     graph, found = StoredGraph(graph_def), {}
     for fed, fetched in all_ends:
         names = ([tensor.name for tensor in nest.flatten(side, True)] for side in (fetched, fed))
@@ -48,7 +48,7 @@ def _portable(session: Any, all_ends: list[Ends]) -> tuple[Any, list[tuple[str, 
         # Colocation would keep dead nodes alive.
         node.device = ""
         node.attr.pop("_class", None)
-    return graph_def, tables.embed_tables(session, graph_def, _needed(graph_def, all_ends))
+    return graph_def, tables.embed_tables(session, graph_def, needed_nodes(graph_def, all_ends))
 
 
 class _Naming:

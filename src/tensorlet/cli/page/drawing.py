@@ -93,13 +93,20 @@ class Pictures:
     def _in_order(self, members: Collection[Member]) -> list[Member]:
         return sorted(members, key=self._positions.__getitem__)
 
+    def _downwards(self, group: Group) -> list[Member]:
+        """Each member after those that it reads, as far as loops allow."""
+        waiting, edges, order = self._in_order(group.members), self._edges[group], []
+        while waiting:
+            free = (member for member in waiting if not any((other, member) in edges for other in waiting))
+            order.append(next(free, waiting[0]))
+            waiting.remove(order[-1])
+        return order
+
     def draw(self, group: Group) -> Iterator[str]:
         inside, edges = set(group.members), self._edges[group]
         before = self._in_order({source for source, _ in edges} - inside)[:_MOST_NEIGHBOURS]
         after = self._in_order({reader for _, reader in edges} - inside)[:_MOST_NEIGHBOURS]
-        own = sorted(
-            self._in_order(inside), key=lambda m: {"input": -1, "output": 1}.get(getattr(m, "op", ""), 0)
-        )
+        own = self._downwards(group)
         shown = [*before, *own, *after]
         as_source = {member: number for number, member in enumerate([*before, *own])}
         as_reader = {member: number for number, member in enumerate([*own, *after], len(before))}

@@ -141,9 +141,7 @@ class Binding:
         spare = [name for at, name in enumerate(self._names) if at not in self.used and name.strip()]
         if self.unmatched and (spare or self._is_table):
             unused = f" Not used: {listed(spare)}." if spare else ""
-            reading.note(
-                f"{path} has nothing for {listed(self.unmatched)}, which the model can do without.{unused}"
-            )
+            reading.note(f"{path} has nothing for {listed(self.unmatched)} (optional).{unused}")
 
     def _text_cell(self, text: str, target: Port, is_feature: bool) -> Any:
         if not text and (target.is_sparse or (is_feature and target.is_optional)):

@@ -26,11 +26,15 @@ def _values(dtype: dtypes.DType, sizes: list[int], generator: np.random.Generato
 
 
 def _tensor(port: Port, count: int, generator: np.random.Generator) -> Any:
-    if port.shape is None and not port.features:
+    is_flag = port.dtype is dtypes.bool
+    if port.shape is None and not (port.features or is_flag):
         raise ValueError(
             f"The input {port.name!r} has no known shape. Give --input {port.name}=FILE or VALUE."
         )
-    shape, inner = (None,) if port.shape is None else port.shape, 1 if port.is_sparse else _OPEN_SIZE
+    shape, inner = (
+        (None,) * (not is_flag) if port.shape is None else port.shape,
+        1 if port.is_sparse else _OPEN_SIZE,
+    )
     sizes = [size if size is not None else inner if axis else count for axis, size in enumerate(shape)]
     array = _values(port.dtype, sizes, generator)
     for index in np.ndindex(array.shape) if port.features else ():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import math
+import re
 from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import Any
@@ -19,6 +20,8 @@ from tensorlet.core import dtypes, shapes
 
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _NO_NUMBER = frozenset({"", "na", "n/a", "#n/a", "null", "none"})
+#: Most cells are like this, and cannot be too large for a float32.
+_PLAIN_FRACTION = re.compile(r"-?[0-9]{1,18}\.[0-9]+(?:[eE](?:-[0-9]+|\+?[01]?[0-9]))?")
 _ROUNDING = " Pass --round to allow that."
 _MOST_DIMENSIONS = 32
 
@@ -122,8 +125,11 @@ class Converter:
     def __init__(self, dtype: dtypes.DType, may_round: bool, decimal_marks: Collection[str] = ".") -> None:
         self._dtype, self._marks = dtype, decimal_marks
         self._from_number = None if dtype is dtypes.string else _number_converter(dtype, may_round)
+        self._has_plain_fractions = dtype in (dtypes.float32, dtypes.float64) and set(decimal_marks) == {"."}
 
     def __call__(self, value: Any) -> Any:
+        if self._has_plain_fractions and type(value) is str and _PLAIN_FRACTION.fullmatch(value):
+            return float(value)
         if type(value) is str and self._from_number and value.lstrip().startswith("["):
             value = parse_json(value)
         if type(value) is not list:
