@@ -79,6 +79,16 @@ test_products = table(
         Op("BatchMatMul", rand(2, 2, 3), rand(1, 3, 1)).fails(),
         Op("BatchMatMulV2", rand(0, 2, 3), rand(3, 4)),
         Op("BatchMatMulV2", rand(2, 2, 3), rand(3, 3, 1)).fails(),
+        *(
+            Op(
+                "BatchMatMulV3",
+                rand(2, 1500, 3, dtype=left, low=101, high=127),
+                rand(1500, 2, dtype="int8", low=-128, high=-99),
+                adj_x=True,
+                Tout=tf.int32,
+            )
+            for left in ("int8", "uint8")
+        ),
         Op("BatchMatMulV3", np.full((1, 2, 3), 100, np.int8), np.full((3, 2), 99, np.int8), Tout=tf.int32),
         Op("SparseMatMul", rand(3, 2), rand(3, 4), transpose_a=True, a_is_sparse=True),
         Op("Cross", rand(2, 3), rand(2, 3, seed=1)),

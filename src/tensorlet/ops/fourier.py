@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,14 @@ def _transform(kind: str, x: Array, lengths: list[int], axes: Any) -> Array:
     shape: Any = _result_shape(kind, x.shape, lengths, axes)
     if not x.size or 0 in lengths:
         return np.zeros(shape)
-    return getattr(np.fft, _KINDS[kind][0])(x, lengths, axes)
+    function = getattr(np.fft, _KINDS[kind][0])
+    if kind.startswith("I") or x.real.dtype != np.float32:
+        return function(x, lengths, axes)
+    # With no factor to apply, NumPy leaves single precision and takes ten times as long.
+    result = function(x, lengths, axes, norm="forward")
+    result.real *= math.prod(lengths)
+    result.imag *= math.prod(lengths)
+    return result
 
 
 def _signature(kind: str, suffix: str, inputs: str = "") -> str:

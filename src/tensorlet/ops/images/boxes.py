@@ -16,7 +16,7 @@ from tensorlet.ops.nn.windows import check_rank, check_shape
 
 #: How much each of the first boxes overlaps each of the second.
 Overlaps = Callable[[Array, Array], Array]
-#: Candidates are compared this many at a time, so that a short answer never looks at the rest.
+#: Candidates are compared at most this many at a time, so that a short answer never looks at the rest.
 _BLOCK = 128
 
 
@@ -64,10 +64,11 @@ def _suppress(overlaps: Overlaps, scores: Array, limit: int, threshold: Any, lea
     candidates = (scores > _scalar(least_score, "score_threshold")).nonzero()[0]
     candidates = candidates[(-scores[candidates]).argsort(kind="stable")]
     chosen: list[int] = []
-    for start in range(0, len(candidates), _BLOCK):
+    size = min(_BLOCK, 16 + 2 * limit)
+    for start in range(0, len(candidates), size):
         if len(chosen) >= limit:
             break
-        block = candidates[start : start + _BLOCK]
+        block = candidates[start : start + size]
         if chosen:
             block = block[~(overlaps(block, np.array(chosen)) > threshold).any(1)]
         # Each row of bits says which boxes one box suppresses.

@@ -119,7 +119,31 @@ def _equal_batches(xp: Namespace, x: Array, y: Array, *, adj_x: bool, adj_y: boo
     return batch_matmul(xp, x, y, adj_x=adj_x, adj_y=adj_y)
 
 
-def _mixed_types(xp: Namespace, x: Array, y: Array, *, adj_x: bool, adj_y: bool, Tout: DType) -> Array:
+def _byte_product(xp: Namespace, x: Array, y: Array, Ta: DType, Tb: DType, Tout: DType) -> Array:
+    """Floats multiply many times faster, and are exact for as many terms as keep a sum within 24 bits."""
+    if x.shape[-1] != y.shape[-2]:
+        raise _mismatch(x, y)
+    terms = 2**24 // math.prod(max(-int(dtype.min), int(dtype.max)) for dtype in (Ta, Tb))
+    x, y, total = xp.astype(x, xp.float32), xp.astype(y, xp.float32), None
+    for start in range(0, x.shape[-1] or 1, terms):
+        run = slice(start, start + terms)
+        part = batch_matmul(xp, x[..., run], y[..., run, :], adj_x=False, adj_y=False)
+        part = xp.astype(xp.astype(part, xp.int32), xp.native(Tout))
+        total = part if total is None else total + part
+    return total
+
+
+def _mixed_types(
+    xp: Namespace, x: Array, y: Array, *, adj_x: bool, adj_y: bool, Ta: DType, Tb: DType, Tout: DType
+) -> Array:
+    if (
+        Ta.size == Tb.size == 1
+        and Ta.is_integer
+        and Tb.is_integer
+        and Tout.is_integer
+        and min(x.ndim, y.ndim) > 1
+    ):
+        return _byte_product(xp, x.mT if adj_x else x, y.mT if adj_y else y, Ta, Tb, Tout)
     dtype = xp.float32 if Tout.is_floating and Tout.size < 4 else xp.native(Tout)
     return batch_matmul(xp, xp.astype(x, dtype), xp.astype(y, dtype), adj_x=adj_x, adj_y=adj_y)
 
