@@ -21,6 +21,7 @@ from tensorlet.ops.nn.windows import check_rank, check_shape, sizes_in
 
 #: Crops are blended this many values at a time: larger temporaries leave the cache, and cost page faults.
 _BLOCK = 1 << 14
+_MANY_CHANNELS = 32
 
 
 def _rounded(positions: Array) -> Array:
@@ -93,7 +94,23 @@ def _blend(start: Array, end: Array, share: Array) -> Array:
     return end
 
 
+def _bilinear_features(image: Array, crops: _Crops) -> Array:
+    """With many channels, each sample is best made as the product of four weights and four pixels."""
+    corners = np.stack([at for row in crops.corners for at in row], -1)
+    shares = [
+        down * right for down in (1 - crops.down, crops.down) for right in (1 - crops.right, crops.right)
+    ]
+    places, weights = corners.reshape(-1, 4), np.concatenate(shares, -1).reshape(-1, 1, 4)
+    result, step = np.empty((len(places), 1, image.shape[3]), np.float32), max(1, _BLOCK // image.shape[3])
+    for first in range(0, len(places), step):
+        part = slice(first, first + step)
+        np.matmul(weights[part], _pixels_at(image, places[part]), out=result[part])
+    return result.reshape(*corners.shape[:3], image.shape[3])
+
+
 def _bilinear(image: Array, crops: _Crops) -> Array:
+    if image.shape[3] >= _MANY_CHANNELS:
+        return _bilinear_features(image, crops)
     across = crops.right.repeat(image.shape[3], -1)
     result = np.empty((*crops.down.shape[:2], *across.shape[2:]), np.float32)
     step = max(1, _BLOCK // max(1, math.prod(result.shape[1:])))
