@@ -1,5 +1,6 @@
 """The C programs in `programs`, on tensorlet's library and on TensorFlow's."""
 
+import ctypes
 import os
 import re
 import socket
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
+import tensorlet as tf
 from tensorlet.capi.building import library
 from tensorlet.capi.building.declarations import declarations
+from tensorlet.capi.functions import building, importing
 from tensorlet.cli.main import invoke
 from tensorlet.formats import protos
 
@@ -90,6 +93,25 @@ def test_it_leaves_the_host_alone(ours):
     assert printed.count("9.5 12.5 15.5") == 6
 
 
+def test_a_forked_child_goes_on_with_its_parents_session(ours):
+    ours.run("forking")
+
+
+def test_stored_plans_belong_to_one_unchanged_graph():
+    def imported(value):
+        with tf.Graph().as_default() as source:
+            tf.negative(tf.constant(value), name="y")
+        graph, options = building.TF_NewGraph(), importing.TF_NewImportGraphDefOptions()
+        importing.TF_GraphImportGraphDef(graph, source.as_graph_def().SerializeToString(), options, None)
+        return graph
+
+    graph = imported(1.0)
+    assert graph.digest_with("y") == imported(1.0).digest_with("y")
+    assert graph.digest_with("y") not in (None, graph.digest_with("z"), imported(2.0).digest_with("y"))
+    building.TF_UpdateEdge(graph, (graph.nodes[0], 0), (graph.nodes[1], 0), None)
+    assert graph.digest_with("y") is None
+
+
 def test_it_works_when_loaded_locally_and_after_being_closed(prefix, shell, tmp_path):
     shell(
         "cc", "-std=gnu99", PROGRAMS / "local_host.c", f"-I{prefix}/include", "-o", tmp_path / "host", "-ldl"
@@ -136,8 +158,6 @@ def test_each_header_stands_alone_in_strict_c(prefix, shell):
 
 
 def test_binaries_of_both_of_tensorflows_releases_find_their_symbol_version(prefix):
-    import ctypes
-
     opened, lookup = ctypes.CDLL(str(prefix / "lib" / "libtensorflow.so.2")), ctypes.CDLL(None).dlvsym
     lookup.restype = ctypes.c_void_p
     found = [

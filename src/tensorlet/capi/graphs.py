@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import hashlib
 import threading
 from collections import defaultdict
 from typing import Annotated, Any
@@ -21,6 +22,8 @@ Port = Annotated[tuple[Node, int], Kind("TF_Output", "port")]
 InputPort = Annotated[tuple[Node, int], Kind("TF_Input", "port")]
 #: The input number of a control edge.
 CONTROL = -1
+#: The plans of a larger graph hold too many constants to be kept on disk.
+_MOST_HASHED_BYTES = 16 << 20
 
 
 class RawPort(ctypes.Structure):
@@ -34,7 +37,28 @@ class TF_Graph(Graph):
         self.lock = threading.RLock()
         #: For a node that names a function as its op, that name. It is held as a call.
         self.stated_types: dict[Node, str] = {}
+        #: Whether it may hold enough memory to be worth a garbage collection when it goes.
+        self.is_model = False
+        self._source: tuple[tuple[int, int], str] | None = None
         self._readers: tuple[Any, dict[tuple[Node, int], list[tuple[Node, int]]]] = None, {}
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        return len(self.nodes), len(self.edits)
+
+    def note_source(self, data: bytes, *settings: str) -> None:
+        """Says that the whole graph, as it is now, follows from these bytes and settings."""
+        if len(data) <= _MOST_HASHED_BYTES:
+            self._source = self.revision, repr((hashlib.sha256(data).hexdigest(), settings))
+
+    def forget_source(self) -> None:
+        self._source = None
+
+    def digest_with(self, details: Any) -> str | None:
+        """A hash of the graph and some plain details, unless the graph has changed since `note_source`."""
+        if self._source is None or self._source[0] != self.revision:
+            return None
+        return hashlib.sha256(repr((self._source[1], details)).encode()).hexdigest()
 
     def output(self, port: tuple[Node, int]) -> Output:
         if port[0].graph is not self:
@@ -49,8 +73,8 @@ class TF_Graph(Graph):
     def readers(self, node: Node, index: int) -> list[tuple[Node, int]]:
         """The inputs that an output feeds, or those that wait for the node if `index` is CONTROL."""
         version, found = self._readers
-        if version != (len(self.nodes), len(self.edits)):
-            version, found = (len(self.nodes), len(self.edits)), defaultdict(list)
+        if version != self.revision:
+            version, found = self.revision, defaultdict(list)
             for reader in self.nodes:
                 for position, source in enumerate(reader.inputs):
                     found[port_of(source)].append((reader, position))

@@ -49,6 +49,9 @@ Count = Annotated[int, Mark("count")]
 Bytes = Annotated[bytes, Mark("bytes"), Spelled("const void*")]
 ByteCount = Annotated[Size, Mark("count")]
 
+#: Void in C. If it is true, Python's garbage is collected once the consumed object is gone: models have cycles.
+Collects = Annotated[bool, Kind("void", "collects")]
+
 #: Where an exception goes. The function itself gets None.
 Status = Annotated[None, Mark("status")]
 #: A status that success leaves as it was.

@@ -141,6 +141,10 @@ class Session:
         """What VarHandleOp nodes give in this session."""
         return [node.bound.runner(Site(node.origin.name, self.scope, {}))()[0] for node in variables]
 
+    def _digest_of(self, request: pipeline.Request) -> str | None:
+        """A hash of all that a request runs, if one is at hand. Its plans are then kept on disk."""
+        return None
+
     def _prepare(self, request: pipeline.Request) -> _Program:
         # A plan drops what has no effect and is not returned, but a target must run, if only to fail.
         pure = [node for node in request.targets if (bound := node.try_bind()) and bound.state != "writes"]
@@ -152,7 +156,7 @@ class Session:
         if not could_deadlock(nodes):
             with suppress(Unstructured):
                 function = pipeline.structure(part, "run")
-                function.cache[pipeline.Request] = request
+                function.cache[pipeline.Request], function.digest = request, self._digest_of(request)
                 run = Executable(function, self.scope).with_captures(handles)
         if run is None:
             flow = Dataflow(pipeline.extract(request), self.scope)

@@ -84,6 +84,12 @@ CASE(eager_ops) {
   op = new_op(context, "MatMul", {m, m});
   TFE_OpSetAttrInt(op, "transpose_a", 1);
   VALUE(execute(op));
+  // An input gives its type first, and the second round finds the op ready.
+  for (int round = 0; round < 2; round++) {
+    op = new_op(context, "Fill", {wrap(tensor_of<int64_t>(TF_INT64, {1}, {2 + round})), axis});
+    TFE_OpSetAttrType(op, "index_type", TF_INT32);
+    VALUE(execute(op));
+  }
   op = new_op(context, "LeakyRelu", {eager(context, "Neg", {m})});
   TFE_OpSetAttrFloat(op, "alpha", 0.5);
   VALUE(execute(op));

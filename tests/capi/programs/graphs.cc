@@ -207,11 +207,14 @@ CASE(loops_and_gradients) {
   TF_WhileParams loop = TF_NewWhile(graph, initial, 3, st);
   loop.name = "loop";
   loop.cond_output = node(loop.cond_graph, "Less", "less", {loop.cond_inputs[0], loop.cond_inputs[2]});
-  loop.body_outputs[0] = node(loop.body_graph, "Add", "next", {loop.body_inputs[0], loop.body_inputs[0]});
+  loop.body_outputs[0] = node(loop.body_graph, "Add", "next", {loop.body_inputs[0], constant(loop.body_graph, "step", ints({}, {3}))});
   loop.body_outputs[1] = node(loop.body_graph, "Add", "twice", {loop.body_inputs[1], loop.body_inputs[1]});
   loop.body_outputs[2] = loop.body_inputs[2];
   GOOD(TF_FinishWhile(&loop, st, results));
-  VALUE(run(new_session(graph), results[1], {initial[0], x, initial[2]}, {ints({}, {1}), floats({2}, {1, 3}), ints({}, {8})}));
+  // TensorFlow's own optimizer breaks such a loop.
+  TF_SessionOptions* unoptimized = TF_NewSessionOptions();
+  TF_SetConfig(unoptimized, "\x52\x05\x52\x03\x98\x01\x01", 7, st);
+  VALUE(run(TF_NewSession(graph, unoptimized, st), results[1], {initial[0], x, initial[2]}, {ints({}, {1}), floats({2}, {1, 3}), ints({}, {8})}));
 
   TF_Output y = node(graph, "Square", "y", {x}), seed = constant(graph, "seed", floats({2}, {10, 100})), slope;
   GOOD(TF_AddGradients(graph, &y, 1, &x, 1, nullptr, st, &slope));

@@ -3,6 +3,8 @@
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -149,6 +151,23 @@ CASE(good_guest) {
     NEED(!sigaction(number, nullptr, &action) && action.sa_handler == SIG_DFL);
   }
   NEED(!strcmp(setlocale(LC_ALL, nullptr), "C"));
+}
+
+// A product that is large enough to be shared among threads, before and after a fork.
+CASE(forking) {
+  TF_Graph* graph = TF_NewGraph();
+  TF_Output x = placeholder(graph, "x"), y = node(graph, "MatMul", "y", {x, x});
+  TF_Session* session = new_session(graph);
+  auto is_right = [&] {
+    int64_t dims[] = {256, 256};
+    TF_Tensor* ones = TF_AllocateTensor(TF_FLOAT, dims, 2, 256 * 256 * sizeof(float));
+    for (int index = 0; index < 256 * 256; index++) ((float*)TF_TensorData(ones))[index] = 1;
+    return ((float*)TF_TensorData(run(session, y, {x}, {ones})))[256 * 256 - 1] == 256;
+  };
+  NEED(is_right() && is_right());
+  if (!fork()) alarm(60), _exit(!is_right());
+  int outcome;
+  NEED(wait(&outcome) > 0 && outcome == 0 && is_right());
 }
 
 // TensorFlow cannot stop a server that has started.

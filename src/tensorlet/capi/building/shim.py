@@ -69,6 +69,8 @@ def _definition(function: Declaration) -> str:
         f"if (!begin_call(&call_, &function_, {status.name if status else 'NULL'}, {len(parameters)})) {failed}",
         f"Object* returned_ = {' && '.join(conversions) or 'true'} ? invoke(&call_) : NULL;",
     ]
+    if result.kind.converter == "collects":
+        lines.append("call_.collects = returned_ && PyObject_IsTrue(returned_);")
     if not is_void:
         lines.append(
             f"union {{ char raw[sizeof({result.c_type})]; {result.c_type} value; }} result_ = {{0}};"

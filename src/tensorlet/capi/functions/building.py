@@ -12,6 +12,7 @@ from tensorlet.capi.kinds import (
     Array,
     ByteCount,
     Bytes,
+    Collects,
     Const,
     Consumed,
     Count,
@@ -102,8 +103,9 @@ def TF_NewGraph() -> TF_Graph:
     return TF_Graph()
 
 
-def TF_DeleteGraph(graph: Consumed[TF_Graph]) -> None:
+def TF_DeleteGraph(graph: Consumed[TF_Graph]) -> Collects:
     """A session keeps its graph, and so its operations, until it is deleted too."""
+    return graph.is_model
 
 
 def TF_NewOperation(graph: TF_Graph, op_type: str, name: str) -> TF_OperationDescription:
@@ -267,6 +269,7 @@ def TF_GraphSetTensorShape(
     graph: TF_Graph, output: Port, dims: Const[Array[Int64]] | None, rank: Count, status: Status
 ) -> None:
     """Adds to what is known of a shape. One that conflicts is refused."""
+    graph.forget_source()
     graph.output(output).set_shape(shapes.TensorShape.of(values.shape_of(dims, rank)))
 
 

@@ -14,6 +14,7 @@ from tensorlet.graph import importing, node_reading
 from tensorlet.graph.ir import Node, Output
 
 HEADER = "c_api.h"
+_MODEL_BYTES = 1 << 18
 
 
 class TF_ImportGraphDefOptions:
@@ -36,10 +37,6 @@ class TF_ImportGraphDefResults:
         self.unused_indexes = (ctypes.c_int * len(unused))(*(index for _, index in unused))
 
 
-def note_stated_types(graph: TF_Graph, graph_def: Any, nodes: dict[str, Node]) -> None:
-    graph.stated_types.update((nodes[n.name], n.op) for n in graph_def.node if n.op != nodes[n.name].type)
-
-
 def _import(graph: TF_Graph, data: bytes, options: TF_ImportGraphDefOptions) -> TF_ImportGraphDefResults:
     graph_def = values.parse("GraphDef", data)
     present = {node_def.name for node_def in graph_def.node}
@@ -59,7 +56,7 @@ def _import(graph: TF_Graph, data: bytes, options: TF_ImportGraphDefOptions) -> 
         if name in present
     }
     with graph.lock:
-        prefix = options.prefix.removesuffix("/")
+        prefix, was_empty = options.prefix.removesuffix("/"), not (graph.nodes or graph.library)
         nodes = importing.import_graph_def(
             graph_def,
             graph,
@@ -74,7 +71,10 @@ def _import(graph: TF_Graph, data: bytes, options: TF_ImportGraphDefOptions) -> 
             # Any other node waits through its inputs.
             if control_inputs and added.isdisjoint(node.predecessors()):
                 node.control_inputs += control_inputs
-        note_stated_types(graph, graph_def, nodes)
+        graph.stated_types.update((nodes[n.name], n.op) for n in graph_def.node if n.op != nodes[n.name].type)
+        graph.is_model |= len(data) >= _MODEL_BYTES
+        if was_empty:
+            graph.note_source(data, prefix, options.default_device)
     outputs = [
         mapped[name, index] if (name, index) in mapped else node_reading.output_of(nodes[name], index)
         for name, index in options.return_outputs

@@ -30,11 +30,15 @@ from tensorlet.capi.kinds import (
 from tensorlet.capi.values import Lengths, StringAddresses
 from tensorlet.core import errors, registry
 from tensorlet.core.binding import Bound
-from tensorlet.core.dispatch import state
+from tensorlet.core.dispatch import using
+from tensorlet.core.tensor import EagerTensor
 from tensorlet.extend.operations import Operation
 from tensorlet.runtime.devices.cancellation import CancellationManager
 
 HEADER = "eager/c_api.h"
+#: Stateless ops that have run before. They skip inference, checks and placement, which cost most of a small op.
+_plain_ops: dict[Any, Bound] = {}
+_MOST_PLAIN_OPS = 4096
 
 
 class TFE_Op(Operation):
@@ -64,6 +68,8 @@ class TFE_Op(Operation):
         """`kind` is in brackets for a list, whose items are converted."""
         definition = registry.find(self.op_type or "")
         declared = definition and definition.signature.attrs.get(name)
+        if declared and self._inputs_imply(name):
+            return
         wanted = declared and (f"[{declared.kind}]" if declared.is_list else declared.kind)
         try:
             if (
@@ -82,6 +88,17 @@ class TFE_Op(Operation):
         else:
             self.set_attr(name, value)
 
+    def _inputs_imply(self, name: str) -> bool:
+        """Whether an input that was added before the attribute was set has already given it its value."""
+        for argument, given in zip(self._target.signature.inputs, self.inputs):  # type: ignore[union-attr]
+            if argument.is_list != (type(given) is list):
+                break
+            if name == argument.count_attr or (
+                name == argument.type_attr and (not argument.is_list or given)
+            ):
+                return True
+        return False
+
     def _bound(self, given: Sequence[Any]) -> Bound:
         if self._problem:
             raise errors.InvalidArgumentError(self._problem)
@@ -90,15 +107,35 @@ class TFE_Op(Operation):
             raise errors.InvalidArgumentError(
                 f"{self.op_type} has {count} outputs, but there is room for {self._room}."
             )
+        self._last_bound = bound
         return bound
 
+    def _plain_key(self) -> Any:
+        """What settles the bound op, if nothing but the first CPU has a part in running it."""
+        if self.device or self.cancellation or self._problem or self.context.logs_placement:
+            return None
+        key = [self._target, *self.attrs.items()]
+        for tensor in self.inputs:
+            if not isinstance(tensor, EagerTensor):
+                return None
+            key.append(tensor.dtype)
+        return None if any(isinstance(value, EagerTensor) for value in self.attrs.values()) else tuple(key)
+
     def run(self, room: int) -> list[TFE_TensorHandle]:
-        before, self._room, self.handles = state.executor, room, []
-        state.executor = self.context.thread.executor.queue if isinstance(self.context, TFE_Context) else None
-        try:
-            return list(map(TFE_TensorHandle, self.execute(self.cancellation)))
-        finally:
-            state.executor = before
+        self._room, self.handles, is_eager = room, [], type(self.context) is TFE_Context
+        queue = self.context.thread.executor.queue if is_eager else None
+        key = self._plain_key() if is_eager and queue is None else None
+        if (bound := _plain_ops.get(key)) and len(bound.output_dtypes) <= room:
+            inputs, self.inputs = self.inputs, []
+            return list(map(TFE_TensorHandle, self.context.host.execute(bound, inputs)))
+        with using(executor=queue):
+            outputs = self.execute(self.cancellation)
+        bound = self._last_bound
+        if key and not (bound.state or bound.functions or bound.op.wants_site):
+            if len(_plain_ops) >= _MOST_PLAIN_OPS:
+                _plain_ops.clear()
+            _plain_ops[key] = bound
+        return list(map(TFE_TensorHandle, outputs))
 
 
 def _function_of(op: TFE_Op) -> Any:

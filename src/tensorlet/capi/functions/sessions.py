@@ -16,6 +16,7 @@ from tensorlet.capi.kinds import (
     Buffer,
     ByteCount,
     Bytes,
+    Collects,
     Const,
     Consumed,
     Contents,
@@ -85,6 +86,10 @@ class TF_Session(Session):
         except errors.OutOfRangeError as error:
             raise errors.InvalidArgumentError(error.message) from None
         return feeds, fetches, list(map(self.graph.operation, targets))
+
+    def _digest_of(self, request: Request) -> str | None:
+        parts = (request.feeds, request.fetches, request.targets)
+        return self.graph.digest_with([[item.name for item in part] for part in parts])
 
     def _plan(self, key: Any) -> _Call:
         with self.graph.lock, self._lock:
@@ -180,8 +185,11 @@ def TF_LoadSessionFromSavedModel(
         if graph.nodes:
             raise
         raise errors.NotFoundError(str(error)) from None
+    data = stored.SerializeToString(deterministic=True)
+    graph.is_model = True
+    graph.note_source(data, saved_model.absolute(directory))
     if meta_graph_def is not None:
-        meta_graph_def.append(stored.SerializeToString())
+        meta_graph_def.append(data)
     return session
 
 
@@ -241,8 +249,9 @@ def TF_CloseSession(session: TF_Session, status: Status) -> None:
     session.close()
 
 
-def TF_DeleteSession(session: Consumed[TF_Session], status: Status) -> None:
+def TF_DeleteSession(session: Consumed[TF_Session], status: Status) -> Collects:
     session.close()
+    return session.graph.is_model
 
 
 def TF_TryEvaluateConstant(graph: TF_Graph, output: Port, result: Out[Tensor], status: Status) -> bool:

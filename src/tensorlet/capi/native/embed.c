@@ -30,7 +30,9 @@ typedef struct { int type; const char *function, *message; int exit_code; } Star
   X(int, PyTuple_SetItem, Object*, ssize_t, Object*) X(Object*, PyTuple_GetItem, Object*, ssize_t)             \
   X(Object*, PyList_New, ssize_t) X(int, PyList_Append, Object*, Object*) X(ssize_t, PyList_Size, Object*)     \
   X(Object*, PyList_GetItem, Object*, ssize_t) X(void*, PyCapsule_GetPointer, Object*, const char*)            \
-  X(Object*, PyCapsule_New, void*, const char*, void (*)(Object*))
+  X(Object*, PyCapsule_New, void*, const char*, void (*)(Object*))                              \
+  X(ssize_t, PyGC_Collect, void) X(int, PyGILState_Check, void) X(void, PyOS_BeforeFork, void)                 \
+  X(void, PyOS_AfterFork_Parent, void) X(void, PyOS_AfterFork_Child, void)
 
 #define DECLARE(result, name, ...) static result (*name)(__VA_ARGS__);
 PYTHON_FUNCTIONS(DECLARE)
@@ -102,11 +104,11 @@ static bool run_source(const char* source) {
   return result;
 }
 
-static bool import_tensorlet(bool own_python) {
+static bool import_tensorlet(bool is_ours) {
   Dl_info self = {0};
   dladdr(start_error, &self);
   Object *numpy, *table;
-  return (!own_python || run_source(OWN_PYTHON_SOURCE)) && run_source(PATH_SOURCE) &&
+  return (!is_ours || run_source(OWN_PYTHON_SOURCE)) && run_source(PATH_SOURCE) &&
          (boundary = PyImport_ImportModule("tensorlet.capi.boundary")) &&
          PyObject_CallMethod(boundary, "start", "sy", DECLARATIONS_DIGEST, self.dli_fname) &&
          (enum_name = PyUnicode_InternFromString("as_datatype_enum")) &&
@@ -121,15 +123,6 @@ static void end_thread(void* state) {
   PyThreadState_Clear(state);
   PyThreadState_DeleteCurrent();
   thread_stage = NEW_THREAD;
-}
-
-static bool own_python;
-
-static void start(void) {
-  if (!find_python()) return;
-  pthread_key_create(&thread_key, end_thread);
-  own_python = !Py_IsInitialized();
-  if (own_python) start_python();
 }
 
 /* Takes the GIL. A C thread keeps one thread state until it ends: a new one for each call costs 10 us. */
@@ -147,6 +140,35 @@ static void unlock_python(int lock) {
   if (thread_stage != ENDING_THREAD) PyGILState_Release(lock);
 }
 
+/* When the host forks, Python must hear of it, or the child would wait for threads that it does not have.
+ * A fork from within Python has told it already. */
+static _Thread_local struct { bool announced; int lock; } forking;
+
+static void before_fork(void) {
+  if (!(forking.announced = !PyGILState_Check())) return;
+  forking.lock = lock_python();
+  PyOS_BeforeFork();
+}
+
+static void after_fork(void (*announce)(void)) {
+  if (!forking.announced) return;
+  announce();
+  unlock_python(forking.lock);
+}
+
+static void in_parent(void) { after_fork(PyOS_AfterFork_Parent); }
+
+static void in_child(void) { after_fork(PyOS_AfterFork_Child); }
+
+static bool own_python;
+
+static void start(void) {
+  if (!find_python()) return;
+  pthread_key_create(&thread_key, end_thread);
+  own_python = !Py_IsInitialized();
+  if (own_python && start_python()) pthread_atfork(before_fork, in_parent, in_child);
+}
+
 /* An implementation, imported on first use. */
 typedef struct {
   const char *module, *name;
@@ -158,6 +180,7 @@ typedef struct {
   TF_Status* status;
   int lock;
   Object* arguments;
+  bool collects;
 } Call;
 
 static void report(Call* call, TF_Code code, const char* message) {
@@ -200,13 +223,14 @@ static bool end_call(Call* call, Object* result, bool clears_status) {
   else if (clears_status && call->status && call->status->code) TF_SetStatus(call->status, TF_OK, NULL);
   Py_DecRef(result);
   Py_DecRef(call->arguments);
+  if (call->collects) PyGC_Collect();
   unlock_python(call->lock);
   return !failed;
 }
 
 /* If this succeeds, the GIL is held and end_call must follow. */
 static bool begin_call(Call* call, Function* function, TF_Status* status, int count) {
-  *call = (Call){function, status, 0, NULL};
+  *call = (Call){function, status};
   pthread_once(&start_once, start);
   if (start_error[0] || !Py_IsInitialized()) {
     report(call, TF_FAILED_PRECONDITION, start_error[0] ? start_error : "The host has shut Python down.");
