@@ -1,6 +1,7 @@
 """Functions of dense tensors, given ragged ones."""
 
 import functools
+import pickle
 from importlib import import_module
 
 import numpy as np
@@ -179,3 +180,9 @@ def test_rules_are_traced_and_differentiated():
         return traced(loss)(np.eye(4, 3, dtype="float32"), tf.ragged.constant(IDS))
 
     assert_same(plain(run(tensorlet)), plain(run(tensorflow)))
+
+
+def test_the_functions_can_be_pickled_and_traced():
+    for function in (tensorlet.tanh, tensorlet.nn.relu, tensorlet.compat.v1.reduce_sum):
+        assert pickle.loads(pickle.dumps(function)) is function
+        assert tensorlet.function(function)(2.0) == function(2.0)

@@ -52,7 +52,9 @@ def _make_lazy(module: ModuleType, name: str) -> None:
         if source == ".":
             value = import_module(f"{name}.{inner}")
         else:
-            value = extended(getattr(__import__(source, fromlist=[inner]), inner), source, inner)
+            value = extended(
+                getattr(__import__(source, fromlist=[inner]), inner), source, inner, f"{name}.{attribute}"
+            )
         setattr(module, attribute, value)
         return value
 

@@ -85,9 +85,12 @@ def taking_ragged(function: Callable[..., Any], rule: str) -> Callable[..., Any]
     return call
 
 
-def extended(value: Any, module: str, name: str) -> Any:
+def extended(value: Any, module: str, name: str, public_path: str) -> Any:
     """The public form of a module's object: itself, unless the table has a rule for it."""
     for rule, names in RULES.get(module.removeprefix("tensorlet.api."), {}).items():
         if name in names.split():
-            return taking_ragged(value, rule)
+            function = taking_ragged(value, rule)
+            # Pickle looks a function up by these, and must find this one and not the one inside.
+            function.__module__, _, function.__qualname__ = public_path.rpartition(".")
+            return function
     return value
