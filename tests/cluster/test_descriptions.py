@@ -27,7 +27,7 @@ def outcome(action):
             spec.num_tasks("ps"),
             spec.task_indices("ps"),
             spec.job_tasks("ps"),
-            spec.job_tasks("idle"),
+            spec.num_tasks("idle"),
         ),
         lambda spec: spec.as_cluster_def().SerializeToString(deterministic=True),
         lambda spec: (

@@ -26,7 +26,7 @@ KEEP_ALIVE_SECONDS = 600
 
 class _Membership:
     def __init__(self, context: Context) -> None:
-        self.context = context
+        self.context, self.lock = context, threading.RLock()
         self.server_def: Any = None
         self.server: servers.Server | None = None
         self.owns_server = False
@@ -94,7 +94,6 @@ class _Membership:
 
 
 _memberships: dict[Context, _Membership] = {}
-_lock = threading.RLock()
 
 
 def _membership(context: Context | None) -> _Membership:
@@ -127,8 +126,8 @@ def set_server_def(
 ) -> None:
     """Connects afresh, so that earlier remote tensors become invalid. `timeout` is for each task to start."""
     server_def = read_server_def(server_def)
-    with _lock:
-        membership = _membership(context)
+    membership = _membership(context)
+    with membership.lock:
         membership.disconnect()
         own_devices = membership.take_place(server_def)
         connection = Connection(membership.context, cluster_settings.current(), keep_alive_seconds)
@@ -144,8 +143,8 @@ def set_server_def(
 def update_server_def(server_def: Any, context: Context | None = None, timeout: float | None = None) -> None:
     """Adds, removes and replaces workers. What is on the others stays."""
     server_def = read_server_def(server_def)
-    with _lock:
-        membership = _membership(context)
+    membership = _membership(context)
+    with membership.lock:
         _connection(membership).apply(server_def, membership.take_place(server_def), timeout)
         membership.start_services(server_def)
 
@@ -158,8 +157,8 @@ def join_cluster(server_def: Any, context: Context | None = None) -> list[Any]:
     server_def = read_server_def(server_def)
     if own_task(server_def) not in addresses_in(server_def.cluster):
         raise errors.InvalidArgumentError(f"The cluster has no task {own_task(server_def)}.")
-    with _lock:
-        membership = _membership(context)
+    membership = _membership(context)
+    with membership.lock:
         if membership.server_def == server_def and membership.devices:
             return membership.devices
         own_devices = membership.take_place(server_def)
@@ -190,9 +189,9 @@ def coordination_agent(context: Context | None = None) -> Agent:
 
 def leave_cluster(context: Context | None = None, patience: float = 0.0) -> None:
     """Waits for the ops that were sent, frees what the workers hold for the context, and stops its server."""
-    with _lock:
-        if (membership := _memberships.pop(context or current_context(), None)) is None:
-            return
+    if (membership := _memberships.pop(context or current_context(), None)) is None:
+        return
+    with membership.lock:
         membership.disconnect()
         membership.stop_serving(patience)
         if membership.peers is not None:

@@ -76,6 +76,8 @@ class Server:
             if config is None or (self._coordinated and self._coordinated[0] == (config, server_def.cluster)):
                 return None
             leader, peers = Task.of(config.service_leader), Peers(server_def.cluster, self.settings)
+            # The cluster may have left the choice of this task's port to the system.
+            peers.addresses[self.task] = self.address
             agent = Agent(self.task, peers[leader], config)
             self._end_coordination(0.0)
             self.service = Service(config, peers) if leader == self.task else None
