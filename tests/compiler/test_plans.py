@@ -270,3 +270,13 @@ def test_a_new_batch_size_borrows_a_program_only_if_that_gives_the_same(finish):
         for _ in range(3):
             assert_close(plan.run(x), want)
         assert len(programs(plan)) == 2
+
+
+def test_a_band_may_have_fewer_rows_than_a_tile(guard_pages, monkeypatch):
+    small = target.current()._replace(cache=4096)
+    monkeypatch.setattr(target, "current", lambda: small)
+    w = tf.constant(rand(1, 1, 3, 64))
+    plan = check_compiled(
+        lambda x: tf.nn.max_pool(tf.nn.conv2d(x, w, 1, "SAME"), [2, 1], [2, 1], "SAME"), rand(1, 97, 1, 3)
+    )
+    assert any(label.startswith("product [1, 1, 3, 64]") for label in labels(plan))

@@ -156,3 +156,76 @@ def test_large_weights_are_mapped_from_the_cache_and_never_mixed_up(tmp_path, mo
     shutil.rmtree(tmp_path / "model")
     loaded.w.assign_add(np.ones((1500, 1500), np.float32))
     assert set(loaded.call(x).numpy().flat) == {4500}
+
+
+def test_threads_that_share_variables_never_wait_for_each_other_for_ever():
+    source = """
+        import threading, time
+        from tensorlet.runtime.settings import settings
+        settings.change(always_compile=True)
+        sys.setswitchinterval(1e-5)
+
+        def together(*jobs):
+            threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+            [thread.start() for thread in threads]
+            [thread.join(20) for thread in threads]
+            print(not any(thread.is_alive() for thread in threads))
+
+        def often(step):
+            return lambda: [step() for _ in range(1500)]
+
+        a, b = (tf.Variable([1.0], shape=[None]) for _ in "ab")
+        apply = tf.raw_ops.ResourceApplyMomentum
+        for first, second in ((a, b), (b, a)):
+            def step():
+                apply(var=first.handle, accum=second.handle, lr=0.1, grad=[1.0], momentum=0.5)
+            (compiled := tf.function(step))()
+            together(often(step), often(compiled))
+
+        def adding_shape(to, of):
+            (step := tf.function(lambda: to.assign_add(tf.cast(tf.shape(of), tf.float32))))()
+            return often(step)
+
+        together(adding_shape(a, b), adding_shape(b, a))
+
+        stop, turns = tf.Variable(False), tf.Variable(0)
+        poll = tf.function(lambda: tf.while_loop(lambda i: ~stop, lambda i: [turns.assign_add(1)], [0]))
+
+        def stop_it():
+            while not turns.numpy():
+                time.sleep(0.01)
+            stop.assign(True)
+
+        together(poll, stop_it)
+        sys.stdout.flush()
+        os._exit(0)
+    """
+    assert finish(start(source)) == ["True"] * 4
+
+
+def test_a_loop_that_would_never_end_does_not_begin_when_it_is_not_reached():
+    source = """
+        import signal
+        from tensorlet.runtime.settings import settings
+        settings.change(always_compile=True)
+        signal.alarm(60)
+
+        def count_by(step):
+            return tf.while_loop(lambda k: k < 10, lambda k: [k + step], [0])[0]
+
+        @tf.function
+        def nested(n):
+            return tf.while_loop(lambda i, _: i < n, lambda i, total: (i + 1, total + count_by(n)), (0, 0))[1]
+
+        @tf.function
+        def checked(n):
+            with tf.control_dependencies([tf.Assert(n > 0, [n])]):
+                return count_by(n)
+
+        print(nested(tf.constant(3)).numpy(), nested(tf.constant(0)).numpy(), checked(tf.constant(4)).numpy())
+        try:
+            checked(tf.constant(0))
+        except tf.errors.InvalidArgumentError:
+            print("refused")
+    """
+    assert finish(start(source)) == ["36", "0", "12", "refused"]

@@ -5,9 +5,11 @@ import random
 
 import numpy as np
 import pytest
-from compiling import changed_settings, check_compiled
+from compiling import assert_close, changed_settings, check_compiled, plan_for
 
 import tensorlet as tf
+from tensorlet.compiler import target
+from tensorlet.runtime.planning import compiled
 
 #: Set these to search further than the usual run does.
 FIRST, ROUNDS = int(os.environ.get("FUZZ_FIRST", 0)), int(os.environ.get("FUZZ_ROUNDS", 1))
@@ -185,3 +187,206 @@ def test_long_reductions(draw):
     shape = draw.choice([(100_003,), (3, 70_001), (50_001, 3), (300, 300, 2), (9000, 20)])
     axis = draw.choice([None, int(np.argmax(shape))])
     check_compiled(lambda x: [tf.reduce_sum(x * x, axis), tf.argmax(x, axis or 0)], draw.array(*shape))
+
+
+def _turn(draw, i, values, sequence, variable, depth):
+    """One more value of the shape that all the others have."""
+    a, b = draw.choice(values), draw.choice(values)
+
+    def through_variable():
+        draw.choice([variable.assign, variable.assign_add])(a * 0.5)
+        return b
+
+    moves = [
+        lambda: a[::-1],
+        lambda: tf.tanh(a - b),
+        lambda: a * 0.5 + tf.cast(i, tf.float32) * 0.1,
+        lambda: tf.roll(a, 1, 1),
+        lambda: tf.reshape(tf.transpose(a), a.shape),
+        lambda: tf.concat([a[:1], b[1:]], 0),
+        lambda: tf.pad(a[:, 1:], [[0, 0], [0, 1]]),
+        lambda: tf.broadcast_to(tf.reduce_mean(a, draw.randrange(2), keepdims=True), a.shape),
+        lambda: tf.tanh(tf.concat([sequence.read(i), a], 1) @ draw.weight(2 * a.shape[1], a.shape[1]) * 0.2),
+        lambda: tf.tensor_scatter_nd_add(a, [[i % a.shape[0]]], b[:1] * 0.5),
+        lambda: tf.where(i % 2 == 0, a, b),
+        lambda: sequence.read(draw.choice([i, 3 - i, 2])),
+        variable.read_value,
+        through_variable,
+    ]
+    if depth < 2 and draw.random() < 0.15:
+        return draw.choice(_loop(draw, draw.choice([i, 2, 4 - i]), values, sequence, variable, depth + 1))
+    return tf.ensure_shape(draw.choice(moves)(), a.shape)
+
+
+def _loop(draw, turns, outer, sequence, variable, depth=0):
+    def body(i, carried, lists):
+        values, lists = [*carried, *carried, draw.choice(outer)], draw.sample(lists, 2)
+        for _ in range(draw.randint(1, 5)):
+            values.append(_turn(draw, i, values, draw.choice([sequence, *lists]), variable, depth))
+            if draw.random() < 0.4:
+                lists[draw.randrange(2)] = draw.choice(lists).write(draw.choice([i, 3 - i, 0]), values[-1])
+        return i + 1, [values[-1], *draw.choices(values, k=2)], lists
+
+    blank = tf.TensorArray(tf.float32, 4, element_shape=outer[0].shape, clear_after_read=False)
+    start = (0, draw.choices(outer, k=3), draw.choices([blank.write(1, outer[1]), sequence], k=2))
+    _, carried, lists = tf.while_loop(lambda i, *_: i < turns, body, start)
+    return [*carried, *(tf.ensure_shape(tf.reduce_mean(item.stack(), 0), outer[0].shape) for item in lists)]
+
+
+@seeds(12)
+def test_loops(draw):
+    data = draw.array(4, draw.choice([2, 3, 13]), draw.choice([2, 5, 17]))
+    variable = tf.Variable(data[0])
+
+    def graph(x, turns):
+        x = tf.ensure_shape(x, data.shape)
+        variable.assign(x[1])
+        sequence = tf.TensorArray(tf.float32, 4, clear_after_read=False).unstack(x)
+        outer = [x[0], tf.sin(x[2]), tf.zeros(data.shape[1:])]
+        return _loop(draw, draw.choice([turns, turns, 1, 3]), outer, sequence, variable), variable + 0
+
+    check_compiled(graph, data, np.array(draw.choice([0, 1, 2, 4, 4]), np.int32), tolerance=1e-4)
+
+
+def _geometry(draw, x):
+    """A window with its strides, padding and dilations, of which some lie wholly in the padding."""
+    window = draw.choice([[3, 3], [3, 3], [1, 1], draw.choices([1, 2, 3, 5], k=2)])
+    strides, gaps = (
+        [draw.choice([1, 1, 1, 2, 3])] * 2,
+        draw.choice([[1, 1], [1, 1], draw.choices([1, 2], k=2)]),
+    )
+    pads = [draw.choices([0, 0, 1, 2, 4], k=2) for _ in window]
+    fits = all(n + sum(pad) > (taps - 1) * gap for n, pad, taps, gap in zip(x.shape[1:], pads, window, gaps))
+    return window, strides, [[0, 0], *pads, [0, 0]] if fits and draw.random() < 0.4 else "SAME", gaps
+
+
+def _convolution(draw, x, _):
+    window, strides, padding, gaps = _geometry(draw, x)
+    w = draw.weight(*window, x.shape[-1], draw.choice([1, 2, 5, 16, 20, 33])) * (
+        2 / x.shape[-1] ** 0.5 / window[0]
+    )
+    if padding == "SAME" and draw.random() < 0.2:
+        y = tf.nn.conv2d(tf.transpose(x, [0, 3, 1, 2]), w, strides, padding, "NCHW", gaps)
+        return tf.transpose(tf.nn.relu(y), [0, 2, 3, 1])
+    return tf.nn.conv2d(x, w, strides, padding, dilations=gaps)
+
+
+def _depthwise(draw, x, _):
+    window, strides, padding, gaps = _geometry(draw, x)
+    return tf.raw_ops.DepthwiseConv2dNative(
+        input=x, filter=draw.weight(*window, x.shape[-1], draw.choice([1, 1, 1, 2])), strides=[1, *strides, 1],
+        padding="SAME" if padding == "SAME" else "EXPLICIT", dilations=[1, *gaps, 1],
+        explicit_paddings=[] if padding == "SAME" else np.ravel(padding).tolist(),
+    )  # fmt: skip
+
+
+def _pool(draw, x, _):
+    return draw.choice([tf.nn.max_pool, tf.nn.avg_pool])(x, *_geometry(draw, x)[:2], "SAME")
+
+
+def _normalise(draw, x, _):
+    shapes = [(), x.shape[-1:], x.shape[-1:], (1, 1, 1, x.shape[-1]), (x.shape[1], 1, 1), (x.shape[2], 1)]
+    for _ in range(draw.randint(1, 3)):
+        x = draw.choice([tf.add, tf.multiply])(x, draw.weight(*draw.choice(shapes)))
+    return x
+
+
+def _bottleneck(draw, x, others):
+    for filters, middle in ((draw.choice([17, 40]), draw.choice([_depthwise, _pool])), (5, _normalise)):
+        x = tf.nn.conv2d(x, draw.weight(1, 1, x.shape[-1], filters), 1, "SAME")
+        x = middle(draw, tf.tanh(_normalise(draw, x, others)), others)
+    return x
+
+
+def _join(draw, x, others):
+    y = draw.choice([y for y in others if y.shape[:3] == x.shape[:3]])
+    return x + y if x.shape == y.shape and draw.random() < 0.6 else tf.concat([x, y], -1)
+
+
+LAYERS = [
+    _convolution, _convolution, _depthwise, _pool, _normalise, _bottleneck, _bottleneck, _join, _join,
+    lambda draw, x, _: x * tf.sigmoid(tf.reduce_mean(x, draw.choice([[1, 2], [1, 2], [3], [0]]), keepdims=True)),
+    lambda draw, x, _: tf.pad(x, [[0, 0], draw.choices(range(3), k=2), draw.choices(range(3), k=2), [0, 0]]),
+    lambda draw, x, _: draw.choice([x[:, ::-1], x[:, :, ::2], x[..., ::2], x[::-1], tf.transpose(x, [0, 2, 1, 3])]),
+    lambda draw, x, _: tf.tanh(tf.matmul(x, x, transpose_b=True) * 0.1),
+]  # fmt: skip
+
+
+def _network(draw, x):
+    values = [x]
+    for _ in range(draw.randint(2, 5)):
+        values.append(draw.choice(LAYERS)(draw, values[-1], values))
+    return [tf.reduce_mean(values[-1], draw.choice([[], [1], [1, 2]])), draw.choice(values)[..., ::2]]
+
+
+@pytest.fixture
+def small_cache(monkeypatch):
+    """Small images are then taken in bands, and small batches in pieces."""
+    current = target.current
+    monkeypatch.setattr(target, "current", lambda: current()._replace(cache=4096))
+
+
+@seeds(14)
+def test_networks(draw, small_cache):
+    data = draw.array(
+        draw.choice([1, 1, 1, 2, 5]),
+        draw.randint(1, 70),
+        draw.choice([1, 2, 3, 9, 20]),
+        draw.choice([1, 3, 16]),
+    )
+    check_compiled(lambda x: _network(draw, tf.ensure_shape(x, data.shape)), data, tolerance=2e-4)
+
+
+@seeds(4)
+def test_networks_that_meet_other_batch_sizes(draw, monkeypatch):
+    monkeypatch.setattr(compiled, "_WORTH_BORROWING", 0)
+    monkeypatch.setattr(compiled, "_COMPILING_A_KERNEL", 0)
+    data = draw.array(7, draw.choice([2, 7, 12]), draw.choice([2, 3, 7]), draw.choice([2, 7, 16]))
+    plan = plan_for(lambda x: _network(draw, tf.ensure_shape(x, [None, *data.shape[1:]])), data)
+    for batch in (draw.choice([1, 2, 3]), 7, 4):
+        assert_close(plan.run(data[:batch]), plan.reference(data[:batch]), 2e-4)
+
+
+def _through_bools(draw, x, others):
+    y = draw.choice([y for y in others if y.shape == x.shape])
+    flags = draw.choice([_reshape, _slice, _gather])(draw, draw.choice([x > y, (x == y) | (x > 3)]), others)
+    folded = draw.choice([tf.reduce_any, tf.reduce_all])(flags, draw.axis(flags), keepdims=True)
+    return tf.cast(draw.choice([flags ^ folded, ~folded, tf.concat([flags, flags], 0)]), x.dtype)
+
+
+def _integer_binary(draw, x, others):
+    y = draw.choice(
+        [*(y for y in others if y.shape == x.shape), tf.reduce_max(x, draw.axis(x), keepdims=True)]
+    )
+    exact = [tf.add, tf.subtract, tf.multiply, tf.minimum, tf.bitwise.bitwise_xor, tf.bitwise.right_shift]
+    if draw.random() < 0.3:
+        return draw.choice([tf.math.floordiv, tf.math.floormod])(x, tf.bitwise.bitwise_or(y, 1))
+    return draw.choice(exact)(x, y)
+
+
+INTEGER_MOVES = [
+    _reshape, _slice, _concat, _gather, _segments, _through_bools, _integer_binary, _integer_binary,
+    lambda draw, x, _: draw.choice([tf.reduce_sum, tf.reduce_min, tf.reduce_prod])(x, draw.axis(x), True),
+    lambda draw, x, _: tf.transpose(x, draw.sample(range(len(x.shape)), len(x.shape))),
+    lambda draw, x, _: tf.pad(x, [draw.choices(range(3), k=2) for _ in x.shape], constant_values=7),
+    lambda draw, x, _: tf.cast(tf.cast(x, draw.choice([tf.int8, tf.uint16, tf.int64, tf.bool])), x.dtype),
+    lambda draw, x, _: tf.cast(tf.argmax(x[None], 1 + draw.axis(x)), x.dtype),
+    lambda draw, x, _: tf.gather(tf.reshape(x, [-1]), tf.cast(x, tf.int64) % x.shape.num_elements()),
+    lambda draw, x, _: tf.math.unsorted_segment_sum(x, tf.cast(x, tf.int32) % 3, 3),
+]  # fmt: skip
+
+
+@seeds(20)
+def test_integer_graphs(draw):
+    data = (draw.array(*(draw.choice(SIZES) for _ in range(draw.randint(1, 3)))) * 100).astype(np.int64)
+    data = data.astype(draw.choice(["i1", "i2", "i4", "i4", "i8", "u1", "u4"]))
+
+    def graph(x):
+        values = [tf.ensure_shape(x, data.shape)]
+        for _ in range(draw.randint(2, 9)):
+            y = draw.choice(INTEGER_MOVES)(draw, draw.choice(values[-2:]), values)
+            if y.shape.num_elements() < 60_000:
+                values.append(y)
+        return [values[-1], draw.choice(values)]
+
+    check_compiled(graph, data)

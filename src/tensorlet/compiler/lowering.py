@@ -62,9 +62,10 @@ def _product(scheduler: Scheduler, core: Symbol, value: Expression, output: Layo
     if split(left.dims, sizes[:3]) is None:
         left = scheduler.dense(a)
     _, row_dims, depth_dims = split(left.dims, sizes[:3]) or [(), (), ()]
-    tile = product.choose_tile(
-        machine.target, rows_hint if rows_hint >= 12 else rows, sizes.columns, len(row_dims) > 1, b.fixed
-    )
+    usual_rows = rows_hint if rows_hint >= 12 else rows
+    tile = product.choose_tile(machine.target, usual_rows, sizes.columns, len(row_dims) > 1, b.fixed)
+    # A band of an example may have fewer rows than the tile that suits the whole.
+    tile = tile._replace(rows=min(tile.rows, rows))
     if b.fixed:
         right = scheduler.weight(_panels(b, sizes, tile.vectors * machine.target.lanes))
     else:

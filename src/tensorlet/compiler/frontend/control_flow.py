@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,16 +61,20 @@ def _while(tracer: Tracer, attrs: dict[str, Any], *arguments: Any) -> list[Any]:
     start = [*arguments, *(variable.value for variable in variables)]
     if _is_false(enter):
         return install(start)
-    outer_checks, number = tracer.xp.checks, tracer.next_loop()
+    outer_checks, outer_guards, number = tracer.xp.checks, tracer.guards, tracer.next_loop()
+    # A loop may be hoisted, and checks come last. It might never end where it should not have begun.
+    guards = [*outer_guards, *(check for check in outer_checks if check.op != "loop")]
+    guarded = reduce(operator.and_, guards, lift(enter))
     initial: dict[int, Symbol] = {}
     try:
         while True:
-            tracer.xp.checks = []
+            tracer.xp.checks, tracer.guards = [], [] if guarded.op == "constant" else [guarded]
             leaves = {at: Symbol("carried", (), (number, at), x.shape, x.dtype) for at, x in initial.items()}
             before = [
                 _holding(value, leaves[at]) if at in leaves else value for at, value in enumerate(start)
             ]
             results = tracer.call(attrs["body"], install(before))
+            reads = [variable.reads for variable in variables]
             again = test(results)
             after = [*results, *(variable.value for variable in variables)]
             if not leaves and isinstance(enter, np.ndarray) and _is_false(again):
@@ -82,12 +88,15 @@ def _while(tracer: Tracer, attrs: dict[str, Any], *arguments: Any) -> list[Any]:
             initial |= {at: _tensor_in(start[at], after[at]) for at in changed}
         checks = tracer.xp.checks
     finally:
-        tracer.xp.checks = outer_checks
+        tracer.xp.checks, tracer.guards = outer_checks, outer_guards
 
+    if any(v.reads > reads[n] and count + n not in initial for n, v in enumerate(variables)):
+        # A program reads a variable once in each call.
+        raise Unsupported("a loop that may wait for another thread to write a variable")
     following = {at: _tensor_in(after[at], before[at]) for at in initial}
     if any(x.shape != following[at].shape or not x.size for at, x in initial.items()):
         raise Unsupported("a loop whose values change shape, or are empty")
-    inputs = [lift(enter), lift(again), *initial.values(), *following.values(), *checks]
+    inputs = [guarded, lift(again), *initial.values(), *following.values(), *checks]
     loop = Symbol("loop", inputs, (number, tuple(initial)), (), BOOL)
     if checks:
         outer_checks.append(loop)

@@ -46,6 +46,8 @@ class Tracer:
         self.xp = Namespace()
         self.variables = {state: TracedVariable(state, n, n not in live) for n, state in enumerate(states)}
         self.next_loop = itertools.count(1).__next__
+        #: Scalar bools that hold wherever the loop now being traced has a turn.
+        self.guards: list[Symbol] = []
 
     def stand_in(self, array: Any) -> Any:
         """A known array, with a variable's handle leading to its stand-in."""

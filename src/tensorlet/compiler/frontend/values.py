@@ -31,8 +31,10 @@ class TracedVariable:
             None if shape is None else Symbol("variable", (), (index, fixed), shape, state.dtype.numpy)
         )
         self.value: Any = self.original
+        self.reads = 0
 
     def read(self) -> Symbol:
+        self.reads += 1
         if self.value is None:
             raise ValueError(f"{self.name} has no value")
         return self.value

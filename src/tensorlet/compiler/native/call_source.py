@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,14 @@ from tensorlet.core.resources import VariableState
 
 #: Results of this many bytes are worth the time that aligning takes.
 _ALIGNED_FROM = 1 << 15
-_SOURCES = {"argument": "a{}", "input": "x{}", "variable": "s{}.read()", "handle": "box(s{})"}
+_SOURCES = {"argument": "a{}", "input": "x{}", "variable": "v{}", "handle": "box(s{})"}
 
 _TEMPLATE = """
 def run({inputs}):
+    try:
+        {unlocked_reads}
+    except MemoryError:
+        return reference({inputs})
     {acquire}
     try:
         {reads}
@@ -49,21 +53,52 @@ def _statements(lines: Sequence[str]) -> str:
     return "; ".join(lines) or "pass"
 
 
+def _acquire_all(*locks: Any) -> None:
+    """Never waits for one lock while it holds another, so a kernel may take them in any order."""
+    held: list[Any] = []
+    try:
+        while len(held) < len(locks):
+            lock = locks[len(held)]
+            if not lock.acquire(False):
+                while held:
+                    held.pop().release()
+                locks = (lock, *(other for other in locks if other is not lock))
+                lock.acquire()
+            held.append(lock)
+    except BaseException:
+        for lock in held:
+            lock.release()
+        raise
+
+
 def generate(
-    program: Program, inputs: int, states: Sequence[VariableState], stale: list[str], names: dict[str, Any]
+    program: Program,
+    inputs: int,
+    states: Sequence[VariableState],
+    folded: Collection[int],
+    stale: list[str],
+    names: dict[str, Any],
 ) -> Any:
     """`stale` has conditions under which the program is out of date. Variable `n` is called `sn` in them."""
-    names = {**names, "empty": np.empty, "aligned": aligned_empty, "box": box}
+    names = {**names, "empty": np.empty, "aligned": aligned_empty, "box": box, "acquire_all": _acquire_all}
     names |= {f"s{number}": state for number, state in enumerate(states)}
-    reads, results, stale = [], [], list(stale)
+    results, arguments, stale = [], [], list(stale)
+    read = {number for kind, number in (*program.outputs, *program.writes.values()) if kind == "variable"}
+    passed = set()
     for number, (kind, detail, *rest) in enumerate(program.arguments):
         if kind == "result":
             names[f"d{number}"] = dtype = np.dtype(rest[0])
             make = "aligned" if math.prod(detail) * dtype.itemsize >= _ALIGNED_FROM else "empty"
             results.append(f"a{number} = {make}({detail}, d{number})")
-        else:
-            reads.append(f"a{number} = {_SOURCES[kind].format(detail)}")
-            stale += [f"a{number}.shape != {shape}" for shape in rest]
+        elif kind == "variable":
+            passed.add(detail)
+            stale.append(f"v{detail}.shape != {rest[0]}")
+        arguments.append(f"a{number}" if kind == "result" else _SOURCES[kind].format(detail))
+    reads = [(number, f"v{number} = s{number}.read()") for number in sorted(read | passed)]
+    # Of any other variable, only the shape can have gone into the program.
+    for number in set(range(len(states))) - passed - set(folded):
+        reads.append((number, f"shape{number} = s{number}.value_shape"))
+        stale.append(f"shape{number} != {program.variable_shapes[number]}")
 
     def source(kind: str, detail: Any) -> str:
         if kind != "constant":
@@ -72,16 +107,18 @@ def generate(
         return name
 
     writes = [f"w{number} = {source(*value)}" for number, value in program.writes.items()]
-    # Updates from several threads must not lose each other, and locks are taken in one order.
-    locked = sorted(program.writes, key=lambda number: id(states[number]))
+    # Updates from several threads must not lose each other. Reading another variable may wait for its lock,
+    # so that comes first.
+    locks = [f"s{number}.lock" for number in program.writes]
     text = _TEMPLATE.format(
         inputs="".join(f"x{position}, " for position in range(inputs)),
-        acquire=_statements([f"s{number}.lock.acquire()" for number in locked]),
-        release=_statements([f"s{number}.lock.release()" for number in locked]),
-        reads=_statements(reads),
+        unlocked_reads=_statements([line for number, line in reads if number not in program.writes]),
+        acquire=f"acquire_all({', '.join(locks)})" if locks else "pass",
+        release=_statements([f"{lock}.release()" for lock in locks]),
+        reads=_statements([line for number, line in reads if number in program.writes]),
         stale=" or ".join(stale) or "False",
         results=_statements(results),
-        arguments="".join(f"a{number}, " for number in range(len(program.arguments))),
+        arguments="".join(f"{name}, " for name in arguments),
         outputs=", ".join(source(*output) for output in program.outputs),
         writes=_statements(writes + [f"s{number}.write(w{number})" for number in program.writes]),
     )

@@ -54,9 +54,9 @@ class Instance:
         self._folded = {
             item.params[0] for recipe in program.weights for item in recipe if item.op == "variable"
         }
-        self._passed = {argument[1] for argument in program.arguments if argument[0] == "variable"}
+        passed = {argument[1] for argument in program.arguments if argument[0] == "variable"}
         #: Variables that are read unpacked, though this program does not write them.
-        self._unpacked = [states[number] for number in self._passed - set(program.writes)]
+        self._unpacked = [states[number] for number in passed - set(program.writes)]
         self._unpacked_versions = [state.version for state in self._unpacked]
         #: Set to those once they have stopped changing.
         self.settled: list[VariableState] = []
@@ -80,9 +80,6 @@ class Instance:
     def runner(self, inputs: int, reference: Runner, renew: Runner, settling_calls: int) -> Runner:
         """The call. It turns to `reference` if a check fails, and to `renew` once it is out of date."""
         stale = [f"s{number}.version != {self._versions[number]}" for number in self._folded]
-        # Of any other variable, only the shape can have gone into the program.
-        others = set(range(len(self._states))) - self._folded - self._passed
-        stale += [f"s{number}.value_shape != {self.program.variable_shapes[number]}" for number in others]
         if self._unpacked:
             stale.append(f"not tick() % {settling_calls} and have_settled()")
         names = {
@@ -90,7 +87,7 @@ class Instance:
             "take": self._frames.pop, "give": self._frames.append, "new_frame": self._new_frame,
             "tick": itertools.count(1).__next__, "have_settled": self._have_settled,
         }  # fmt: skip
-        return call_source.generate(self.program, inputs, self._states, stale, names)
+        return call_source.generate(self.program, inputs, self._states, self._folded, stale, names)
 
     def _new_frame(self) -> Any:
         """Each concurrent call has its own frame and arena."""
