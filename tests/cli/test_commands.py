@@ -28,7 +28,7 @@ def test_the_demo_runs_without_tensorflow():
 def test_the_command_table_imports_nothing_heavy():
     program = "import sys, tensorlet.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
-    assert "typer" in loaded and not {"google.protobuf", "llvmlite", "PIL", "fsspec", "grpc"} & set(loaded)
+    assert "click" in loaded and not {"google.protobuf", "llvmlite", "PIL", "fsspec", "grpc"} & set(loaded)
 
 
 def test_outputs_are_tensorflows(command):

@@ -9,6 +9,7 @@ from tensorlet.runtime import optimizer_options
 from tensorlet.runtime.settings import settings
 
 _inter_op_threads = 0
+_blas_limit: Any = None
 
 
 def set_jit(enabled: bool | str) -> None:
@@ -43,8 +44,15 @@ def _count(num_threads: int) -> int:
 
 
 def set_intra_op_parallelism_threads(num_threads: int) -> None:
-    """Sets how many threads share a compiled kernel. 0 is as many as the process may use."""
+    """Sets how many threads share a kernel, in NumPy's BLAS too. 0 is as many as the process may use."""
+    global _blas_limit
+    import numpy  # noqa: F401 - its BLAS must be loaded to be found
+    from threadpoolctl import threadpool_limits
+
     settings.change(threads=_count(num_threads))
+    if _blas_limit is not None:
+        _blas_limit.restore_original_limits()
+    _blas_limit = threadpool_limits(settings.threads, "blas") if settings.threads else None
 
 
 def get_intra_op_parallelism_threads() -> int:

@@ -8,20 +8,16 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-import typer
+import click
 
+from tensorlet.cli.arguments import command
 from tensorlet.cli.commands import bench, convert, inspect, libtensorflow, python, run, worker
 from tensorlet.cli.terminal import plain
 from tensorlet.core import errors
 
 _MAX_ERROR_LENGTH = 1500
 
-app = typer.Typer(
-    help="Inspect, run and convert TensorFlow models, without TensorFlow.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for command in (
+_COMMANDS = (
     inspect.inspect,
     run.run,
     convert.convert,
@@ -29,8 +25,12 @@ for command in (
     python.python,
     libtensorflow.libtensorflow,
     worker.worker,
-):
-    app.command()(command)
+)
+
+app = click.Group(
+    commands=[command(function) for function in _COMMANDS],
+    help="Inspect, run and convert TensorFlow models, without TensorFlow.",
+)
 
 
 def _explain(error: BaseException) -> str:
@@ -50,7 +50,7 @@ def invoke(arguments: Sequence[str]) -> int:
             python.run_program(arguments[1:])
             return 0
         return app(list(arguments) or ["--help"], prog_name="tensorlet", standalone_mode=False) or 0
-    except (KeyboardInterrupt, typer.Abort):
+    except (KeyboardInterrupt, click.Abort):
         return 130
     except BrokenPipeError:
         return 1

@@ -5,27 +5,27 @@ from __future__ import annotations
 import codecs
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-import typer
+from tensorlet.cli.arguments import Argument, Option
 
 if TYPE_CHECKING:
     from tensorlet.cli.reading.context import Reading
 
 
-def _option(*names: str, help: str, metavar: str | None = None, panel: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+def _option(*names: str, help: str, metavar: str | None = None, section: str = "Options") -> Any:
+    return Option(*names, help=help, metavar=metavar, section=section)
 
 
 def _choosing(name: str, metavar: str, help: str) -> Any:
-    return _option(name, help=help, metavar=metavar, panel="Choosing within the model")
+    return _option(name, help=help, metavar=metavar, section="Choosing within the model")
 
 
 def _reading(name: str, metavar: str | None, help: str) -> Any:
-    return _option(name, help=help, metavar=metavar, panel="Reading inputs")
+    return _option(name, help=help, metavar=metavar, section="Reading inputs")
 
 
 Model = Annotated[
     str,
-    typer.Argument(help="A SavedModel, a GraphDef, a MetaGraph, a checkpoint, or a folder that holds one."),
+    Argument(help="A SavedModel, a GraphDef, a MetaGraph, a checkpoint, or a folder that holds one."),
 ]
 Signature = Annotated[str | None, _choosing("--signature", "NAME", "The signature, if not serving_default.")]
 Tags = Annotated[str | None, _choosing("--tags", "A,B", "The graph's tags.")]

@@ -5,24 +5,21 @@ from __future__ import annotations
 import json
 from typing import Annotated
 
-import typer
-
 from tensorlet.cli import options
+from tensorlet.cli.arguments import Option
 
 
 def bench(
     model: options.Model,
     inputs: options.Inputs = None,
     batch: Annotated[
-        int | None, typer.Option(min=1, metavar="ROWS", help="The size of the batch. 1 for random inputs.")
+        int | None, Option(min=1, metavar="ROWS", help="The size of the batch. 1 for random inputs.")
     ] = None,
-    seconds: Annotated[float, typer.Option(min=0, help="How long to keep calling.")] = 2.0,
-    top: Annotated[
-        int, typer.Option(min=0, metavar="COUNT", help="How many of the slowest kernels to list.")
-    ] = 20,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every kernel.")] = False,
+    seconds: Annotated[float, Option(min=0, help="How long to keep calling.")] = 2.0,
+    top: Annotated[int, Option(min=0, metavar="COUNT", help="How many of the slowest kernels to list.")] = 20,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every kernel.")] = False,
     trace: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also write a Chrome trace of one call.")
+        str | None, Option(metavar="FILE", help="Also write a Chrome trace of one call.")
     ] = None,
     signature: options.Signature = None,
     tags: options.Tags = None,

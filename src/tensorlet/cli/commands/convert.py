@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from typing import Annotated
 
-import typer
-
 from tensorlet.cli import options
+from tensorlet.cli.arguments import Argument
 
 
 def convert(
     model: options.Model,
     target: Annotated[
         str,
-        typer.Argument(
+        Argument(
             help="A .pb or .pbtxt file for a frozen graph, a folder for a SavedModel, "
             "or a .safetensors or .npz file for the weights."
         ),

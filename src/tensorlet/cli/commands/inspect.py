@@ -5,18 +5,17 @@ from __future__ import annotations
 import json
 from typing import Annotated
 
-import typer
-
 from tensorlet.cli import options
+from tensorlet.cli.arguments import Option
 
 _VARIABLES_SHOWN = 20
 
 
 def inspect(
     model: options.Model,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every variable.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every variable.")] = False,
     html: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also write a page with a picture of the graph.")
+        str | None, Option(metavar="FILE", help="Also write a page with a picture of the graph.")
     ] = None,
     checkpoint: options.Checkpoint = None,
 ) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import shlex
 from typing import Annotated
 
-import typer
+from tensorlet.cli.arguments import Option
 
 
 def libtensorflow(
-    prefix: Annotated[str, typer.Option(metavar="DIR", help="The folder that gets lib and include.")],
+    prefix: Annotated[str, Option(metavar="DIR", help="The folder that gets lib and include.")],
 ) -> None:
     """Build a drop-in libtensorflow for C, C++, Go, Rust and Node programs."""
     from tensorlet.capi.building.library import build

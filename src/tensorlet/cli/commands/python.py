@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Annotated
 
-import typer
+from tensorlet.cli.arguments import Argument
 
 USAGE = "SCRIPT | -m MODULE | -c CODE [ARGUMENT]..."
 
 
-def python(program: Annotated[list[str] | None, typer.Argument(metavar=USAGE)] = None) -> None:
+def python(program: Annotated[list[str] | None, Argument(metavar=USAGE)] = None) -> None:
     """Run a Python program in which `import tensorflow` gives tensorlet."""
     raise ValueError(f"Say what to run: tensorlet python {USAGE}")
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from typing import Annotated
 
-import typer
-
 from tensorlet.cli import options
+from tensorlet.cli.arguments import Option
 
 
 def run(
@@ -15,16 +14,14 @@ def run(
     inputs: options.Inputs = None,
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .npz, .jsonl or .csv file for the outputs."),
+        Option("--output", "-o", metavar="FILE", help="A .npz, .jsonl or .csv file for the outputs."),
     ] = None,
-    batch: Annotated[
-        int | None, typer.Option(min=1, metavar="ROWS", help="How many rows go in one call.")
-    ] = None,
+    batch: Annotated[int | None, Option(min=1, metavar="ROWS", help="How many rows go in one call.")] = None,
     keep: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="A column to copy to the output, such as an id."),
+        Option(metavar="COLUMN", help="A column to copy to the output, such as an id."),
     ] = None,
-    random: Annotated[bool, typer.Option("--random", help="Make up the inputs that are not given.")] = False,
+    random: Annotated[bool, Option("--random", help="Make up the inputs that are not given.")] = False,
     signature: options.Signature = None,
     tags: options.Tags = None,
     feeds: options.Feeds = None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from tensorlet.cli.arguments import Option
 
 
 def _read_jobs(entries: list[str]) -> dict[str, list[str]]:
@@ -19,33 +19,27 @@ def _read_jobs(entries: list[str]) -> dict[str, list[str]]:
 def worker(
     cluster: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="[JOB=]HOST:PORT,...", help="A job's addresses, in task order. Otherwise from TF_CONFIG."
         ),
     ] = None,
-    job: Annotated[str | None, typer.Option(help="This task's job, if the cluster has several.")] = None,
-    task: Annotated[int | None, typer.Option(help="This task's index, if its job has several.")] = None,
-    cpus: Annotated[int, typer.Option(min=1, help="How many logical CPUs to offer.")] = 1,
+    job: Annotated[str | None, Option(help="This task's job, if the cluster has several.")] = None,
+    task: Annotated[int | None, Option(help="This task's index, if its job has several.")] = None,
+    cpus: Annotated[int, Option(min=1, help="How many logical CPUs to offer.")] = 1,
     tls: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Mutual TLS, with the folder's ca.pem, cert.pem and key.pem."),
+        Option(metavar="FOLDER", help="Mutual TLS, with the folder's ca.pem, cert.pem and key.pem."),
     ] = None,
-    token_file: Annotated[
-        Path | None, typer.Option(help="A file with the secret that callers must give.")
-    ] = None,
+    token_file: Annotated[Path | None, Option(help="A file with the secret that callers must give.")] = None,
     insecure: Annotated[
-        bool, typer.Option("--insecure", help="Listen beyond loopback with no TLS and no token.")
+        bool, Option("--insecure", help="Listen beyond loopback with no TLS and no token.")
     ] = False,
-    allow_read: Annotated[
-        list[Path] | None, typer.Option(metavar="FOLDER", help="Let callers read here.")
-    ] = None,
+    allow_read: Annotated[list[Path] | None, Option(metavar="FOLDER", help="Let callers read here.")] = None,
     allow_write: Annotated[
-        list[Path] | None, typer.Option(metavar="FOLDER", help="Let callers read and write here.")
+        list[Path] | None, Option(metavar="FOLDER", help="Let callers read and write here.")
     ] = None,
-    max_message_bytes: Annotated[
-        int | None, typer.Option(help="The largest message, if less than 2 GiB.")
-    ] = None,
-    max_contexts: Annotated[int | None, typer.Option(help="The most clients at once, if not 256.")] = None,
+    max_message_bytes: Annotated[int | None, Option(help="The largest message, if less than 2 GiB.")] = None,
+    max_contexts: Annotated[int | None, Option(help="The most clients at once, if not 256.")] = None,
 ) -> None:
     """Serve one task of a cluster, until SIGTERM or Ctrl-C."""
     from tensorlet.api.clusters import Server
