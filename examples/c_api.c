@@ -1,4 +1,5 @@
-/* Runs a SavedModel that has one float input, x, on an example of ones. See docs/c-api.md.
+/* Runs a SavedModel that has one float input, x, on an example of ones, and prints its first output.
+ * See docs/c-api.md.
  * Usage: c_api SAVED_MODEL_FOLDER */
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,21 @@ static void check(TF_Status* status) {
   if (TF_GetCode(status) == TF_OK) return;
   fprintf(stderr, "error: %s\n", TF_Message(status));
   exit(1);
+}
+
+static void print(const TF_Tensor* tensor) {
+  for (int64_t index = 0; index < TF_TensorElementCount(tensor); index++) {
+    if (index) printf(" ");
+    if (TF_TensorType(tensor) == TF_FLOAT) {
+      printf("%.3g", ((float*)TF_TensorData(tensor))[index]);
+    } else if (TF_TensorType(tensor) == TF_STRING) {
+      const TF_TString* text = (TF_TString*)TF_TensorData(tensor) + index;
+      printf("%.*s", (int)TF_StringGetSize(text), TF_StringGetDataPointer(text));
+    } else {
+      printf("?");
+    }
+  }
+  printf("\n");
 }
 
 int main(int argc, char** argv) {
@@ -36,9 +52,7 @@ int main(int argc, char** argv) {
   for (int64_t index = 0; index < count; index++) ((float*)TF_TensorData(x))[index] = 1;
   TF_SessionRun(session, NULL, &input, &x, 1, &output, &y, 1, NULL, 0, NULL, status);
   check(status);
-  for (int64_t index = 0; index < TF_TensorElementCount(y); index++)
-    printf(index ? " %.3g" : "%.3g", ((float*)TF_TensorData(y))[index]);
-  printf("\n");
+  print(y);
 
   TF_DeleteTensor(x);
   TF_DeleteTensor(y);

@@ -92,7 +92,8 @@ def open_plugin(path: str) -> ctypes.CDLL:
 
 def entry_point(plugin: ctypes.CDLL, name: str) -> int:
     """The address of a plug-in's function, or 0."""
-    return ctypes.cast(getattr(plugin, name, None), ctypes.c_void_p).value or 0
+    function: Any = getattr(plugin, name, None)
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 def pointers(names: str) -> list[tuple[str, Any]]:

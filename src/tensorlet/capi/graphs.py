@@ -112,4 +112,4 @@ def port_of(tensor: Output) -> tuple[Node, int]:
 
 
 def raw_ports(tensors: list[Output]) -> Any:
-    return (RawPort * len(tensors))(*((id(tensor.op), tensor.value_index) for tensor in tensors))
+    return (RawPort * len(tensors))(*(RawPort(id(tensor.op), tensor.value_index) for tensor in tensors))

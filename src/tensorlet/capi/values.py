@@ -13,6 +13,7 @@ from tensorlet.core import dtypes, errors
 from tensorlet.core.arrays import box
 from tensorlet.core.sites import Scope
 from tensorlet.core.tensor import HOST_DEVICE, EagerTensor
+from tensorlet.runtime.settings import settings
 
 #: Byte strings come as their addresses and their lengths, and shapes as their addresses and their ranks.
 StringAddresses = Annotated[Array[Address], Spelled("const void* const*")]
@@ -91,6 +92,12 @@ def parse(message: str, data: bytes) -> Any:
         return protos.parse_binary(getattr(protos, message), data, "the bytes")
     except errors.DataLossError:
         raise errors.InvalidArgumentError(f"Invalid {message}: the bytes cannot be parsed.") from None
+
+
+def apply_thread_count(config: Any) -> None:
+    """As in TensorFlow, the first ConfigProto that names a number of threads sets it for the process."""
+    if config is not None and config.intra_op_parallelism_threads > 0 and not settings.threads:
+        settings.change(threads=config.intra_op_parallelism_threads)
 
 
 def exported(array: Any, dtype: dtypes.DType) -> tuple[Any, dtypes.DType]:

@@ -59,6 +59,7 @@ inline void print(const char* label, TF_Tensor* tensor) {
     return TF_SetStatus(st, TF_OK, "");
   }
   TF_DataType type = TF_TensorType(tensor);
+  flockfile(stdout);
   printf("%s: type %d [", label, type);
   for (int axis = 0; axis < TF_NumDims(tensor); axis++) printf(" %ld", TF_Dim(tensor, axis));
   printf(" ]");
@@ -70,6 +71,7 @@ inline void print(const char* label, TF_Tensor* tensor) {
     if (type == TF_STRING) printf(" '%.*s'", (int)TF_TString_GetSize(cell), TF_TString_GetDataPointer(cell));
   }
   printf("\n");
+  funlockfile(stdout);
   TF_DeleteTensor(tensor);
 }
 inline void print(const char* label, Handle handle) { print(label, handle ? TFE_TensorHandleResolve(handle, st) : nullptr); }

@@ -38,7 +38,7 @@ class _PerThread(threading.local):
 
 class TFE_Context(Context):
     def __init__(self, options: TFE_ContextOptions) -> None:
-        self.config = config = options.config
+        values.apply_thread_count(config := options.config)
         cpus = max(1, config.device_count.get("CPU", 1)) if config else 1
         super().__init__(cpus, soft_placement=bool(config and config.allow_soft_placement))
         self.logs_placement = bool(config and config.log_device_placement)

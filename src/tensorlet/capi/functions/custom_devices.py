@@ -99,7 +99,8 @@ class _Device(CustomDevice):
         return not shall_pin or callbacks.call(shall_pin, id(op), STATUS, result=ctypes.c_bool)
 
     def pack(self, tensors: Sequence[Any]) -> Any:
-        handles = (ctypes.py_object * len(tensors))(*map(TFE_TensorHandle, tensors))
+        members = list(map(TFE_TensorHandle, tensors))
+        handles = (ctypes.c_void_p * len(members))(*map(id, members))
         return callbacks.adopt(
             self._call(self._functions.pack, id(self.context), handles, len(handles))
         ).tensor

@@ -108,7 +108,7 @@ def TF_GraphCopyFunction(
     """Makes the function an op of the graph. One that came as bytes must follow those that it calls."""
     with graph.lock:
         functions.add_function_to_graph(
-            graph, function.linked(graph.library), gradient and gradient.linked(graph.library)
+            graph, function.linked(graph.library), gradient.linked(graph.library) if gradient else None
         )
 
 

@@ -32,7 +32,7 @@ class TF_ImportGraphDefResults:
 
     def __init__(self, outputs: list[Output], operations: list[Node], unused: list[tuple[str, int]]) -> None:
         self.outputs, self.raw_outputs = outputs, raw_ports(outputs)
-        self.operations = (ctypes.py_object * len(operations))(*operations)
+        self.operations = (ctypes.c_void_p * len(operations))(*map(id, operations))
         self.unused_names = (ctypes.c_char_p * len(unused))(*(values.bytes_of(name) for name, _ in unused))
         self.unused_indexes = (ctypes.c_int * len(unused))(*(index for _, index in unused))
 

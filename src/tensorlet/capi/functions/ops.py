@@ -114,7 +114,7 @@ class TFE_Op(Operation):
         """What settles the bound op, if nothing but the first CPU has a part in running it."""
         if self.device or self.cancellation or self._problem or self.context.logs_placement:
             return None
-        key = [self._target, *self.attrs.items()]
+        key: list[Any] = [self._target, *self.attrs.items()]
         for tensor in self.inputs:
             if not isinstance(tensor, EagerTensor):
                 return None

@@ -68,6 +68,7 @@ class TF_Session(Session):
 
     def __init__(self, graph: TF_Graph, options: TF_SessionOptions) -> None:
         super().__init__(options.target, graph, options.config)
+        values.apply_thread_count(options.config)
         self.cpus = max(1, options.config.device_count.get("CPU", 1)) if options.config else 1
         self._by_ports: dict[Any, _Call] = {}
 
