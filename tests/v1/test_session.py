@@ -86,7 +86,8 @@ def partial_runs(v1, session):
 def values_are_not_shared(v1, session):
     x = v1.placeholder(v1.float32, [2])
     kept, fixed = v1.Variable([0.0, 0.0]), v1.constant([1.0, 2.0])
-    session.run(kept.assign(x), {x: (fed := np.ones(2, np.float32))})
+    # TensorFlow itself shares a feed that happens to be aligned.
+    session.run(kept.assign(x), {x: (fed := np.ones(3, np.float32)[1:])})
     for array in (fed, *session.run([kept, fixed])):
         array[:] = 9
     return session.run([kept, fixed])

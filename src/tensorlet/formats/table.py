@@ -54,8 +54,13 @@ class Table:
             )
         self._last_keys: list[bytes] = []
         self._blocks: list[list[int]] = []
-        end = 0
-        for key, handle in self._block(*Cursor(footer, file.path).varints(4)[2:]):
+        # The footer has no checksum, and could lead to another good block.
+        end, (offset, size) = 0, Cursor(footer, file.path).varints(4)[2:]
+        if offset + size + _TRAILER_BYTES + _FOOTER_BYTES != file.size:
+            raise errors.DataLossError(
+                f"Damaged data in {file.path}: its index is not where the footer says."
+            )
+        for key, handle in self._block(offset, size):
             cursor = Cursor(handle, file.path)
             offset, size = cursor.varints(2)
             if offset < end:

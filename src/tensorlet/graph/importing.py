@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.core import errors, garbage
 from tensorlet.core.sites import Rights
 from tensorlet.formats import protos
 from tensorlet.graph import attributes, node_reading
@@ -85,6 +85,7 @@ def import_graph_def(
     return nodes
 
 
+@garbage.paused()
 def _add_nodes(
     graph_def: Any, graph: Graph, reader: node_reading.NodeReader, prefix: str, uniquify: bool
 ) -> dict[str, Node]:

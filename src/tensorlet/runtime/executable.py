@@ -99,4 +99,8 @@ def executable_for(function: Function, scope: Scope = EAGER_SCOPE) -> Executable
 
 
 def run_function(function: Function, arrays: Sequence[Any], scope: Scope = EAGER_SCOPE) -> list[Any]:
+    if not isinstance(function, Function):
+        raise errors.UnimplementedError(
+            f"Only a function of the library can be called, and not {function!r}."
+        )
     return executable_for(function, scope).run(arrays)

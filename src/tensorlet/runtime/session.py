@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
-from tensorlet.core import errors
+from tensorlet.core import errors, garbage
 from tensorlet.core.dispatch import state
 from tensorlet.core.sites import Scope, Site
 from tensorlet.graph.default import get_default_graph
@@ -145,6 +145,7 @@ class Session:
         """A hash of all that a request runs, if one is at hand. Its plans are then kept on disk."""
         return None
 
+    @garbage.paused()
     def _prepare(self, request: pipeline.Request) -> _Program:
         # A plan drops what has no effect and is not returned, but a target must run, if only to fail.
         pure = [node for node in request.targets if (bound := node.try_bind()) and bound.state != "writes"]

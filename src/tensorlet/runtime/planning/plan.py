@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, garbage
 from tensorlet.core.resources import VariableState
 from tensorlet.core.sites import Scope
 from tensorlet.graph.listing import Instruction, Listing, fold_constants
@@ -163,6 +163,7 @@ class Plan:
             self._splits[key] = self._assemble(refused)
         return self._splits[key]
 
+    @garbage.paused()
     def _choose(self, key: Any, arrays: Sequence[Any]) -> Runner | None:
         """None to use the reference kernels for now, and to ask again next time."""
         if not settings.jit:

@@ -310,6 +310,13 @@ class _Loader:
         return self._library[name]
 
     def trace(self, name: str, parameters: Parameters | None, **flat_call: Any) -> ConcreteFunction:
+        """Most traces are made at their first call, long after the load."""
+        try:
+            return self._trace(name, parameters, flat_call)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise self.damaged(f"the signature of {name!r} makes no sense ({error!r})") from error
+
+    def _trace(self, name: str, parameters: Parameters | None, flat_call: dict[str, Any]) -> ConcreteFunction:
         function, saved = self._function(name), self._meta_graph.object_graph_def.concrete_functions[name]
         signature = structures.decode(saved.canonicalized_input_signature)
         keywords = flat_call.get("arg_keywords") or []
@@ -317,6 +324,8 @@ class _Loader:
             # A function that was cut from a graph takes its tensors in its own order.
             signature = None
         if signature is not None:
+            if not all(isinstance(key, str) for key in signature[1].keys()):  # noqa: SIM118
+                raise TypeError("A keyword is not a string.")
             parameters, signature = _with_defaults(parameters, signature)
         captured = list(map(self._capture, saved.bound_inputs))
         declared = function.input_dtypes[len(function.input_dtypes) - len(captured) :]

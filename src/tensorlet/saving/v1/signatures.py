@@ -11,6 +11,7 @@ from tensorlet.core.specs import CompositeTensor, TensorSpec
 from tensorlet.formats import protos, tensors
 from tensorlet.graph.default import get_default_graph
 from tensorlet.graph.ir import Graph
+from tensorlet.graph.support import check_nodes
 from tensorlet.ops.sparse_tensor import SparseTensor
 from tensorlet.saving import layout, structures
 
@@ -74,6 +75,8 @@ def input_spec(tensor: Any, name: str, info: Any = None) -> Any:
     """The graph decides. The signature says what the graph cannot, as for the outputs of an iterator."""
     if isinstance(tensor, CompositeTensor):
         return tensor._type_spec
+    if tensor.dtype is None:
+        check_nodes([tensor.op])
     stated = tensor._shape is None and info is not None and info.tensor_shape.dim
     shape = tensors.shape_from_proto(info.tensor_shape) if stated else tensor._shape
     return TensorSpec(shape, tensor.dtype.base_dtype, name)

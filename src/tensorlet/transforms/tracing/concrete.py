@@ -180,11 +180,24 @@ class ConcreteFunction(QuickCalls):
         given = dict(self._flat_parameters.named(self._flat_parameters.bind(args, kwargs)))
         return [fit(spec, given[name], name, tensor_error)[0] for name, spec in self._flat_specs.items()]
 
+    def _check_signatures(self) -> None:
+        """A file states a function's signatures apart from its graph, and a plan trusts what it is given."""
+        function = self.graph_function
+        taken = function.input_dtypes[: len(function.input_dtypes) - len(self.captured_inputs)]
+        is_flat = self.structured_input_signature is None
+        given = _dtypes_in(self._flat_specs if is_flat else self._expected_leaves)
+        fits = len(given) == len(taken) and all(b in (a, dtypes.resource) for a, b in zip(given, taken))
+        wanted, made = len(_dtypes_in(self.output_signature)), len(function.output_dtypes)
+        if not fits or wanted > made or (type(self.output_signature) is TensorSpec and made > 1):
+            raise errors.DataLossError(f"The graph of {function.name} does not fit {self._summary()}.")
+
     @cached_property
     def on_arrays(self) -> Callable[..., Any] | None:
         """A function from flat host arrays to the structured result, unless a capture is not on the host."""
         if not all(isinstance(tensor, EagerTensor) for tensor in self.captured_inputs):
             return None
+        if hasattr(self.graph_function, "proto"):
+            self._check_signatures()
         run = executable_for(self.graph_function).with_captures([t._array for t in self.captured_inputs])
         return _with_structure(run, self.output_signature, self.graph_function.output_dtypes)
 
@@ -248,6 +261,11 @@ def spec_of(leaf: Any) -> Any:
     if isinstance(leaf, Tensor):
         return TensorSpec.from_tensor(leaf)
     return leaf._type_spec if isinstance(leaf, CompositeTensor) else leaf
+
+
+def _dtypes_in(structure: Any) -> list[dtypes.DType]:
+    specs = [leaf for leaf in nest.flatten(structure) if isinstance(leaf, TypeSpec)]
+    return [part.dtype for spec in specs for part in spec._component_specs]
 
 
 def _with_structure(
