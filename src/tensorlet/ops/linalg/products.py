@@ -126,7 +126,7 @@ def _byte_product(xp: Namespace, x: Array, y: Array, Ta: DType, Tb: DType, Tout:
     terms = 2**24 // math.prod(max(-int(dtype.min), int(dtype.max)) for dtype in (Ta, Tb))
     x, y, total = xp.astype(x, xp.float32), xp.astype(y, xp.float32), None
     for start in range(0, x.shape[-1] or 1, terms):
-        run = slice(start, start + terms)
+        run = slice(start, min(start + terms, x.shape[-1]))
         part = batch_matmul(xp, x[..., run], y[..., run, :], adj_x=False, adj_y=False)
         part = xp.astype(xp.astype(part, xp.int32), xp.native(Tout))
         total = part if total is None else total + part

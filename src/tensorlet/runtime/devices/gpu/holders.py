@@ -30,7 +30,7 @@ class HostView(VariableState):
         )
         self._array = self._source = None
 
-    version = property(lambda self: self._variable.version)  # type: ignore[assignment]
+    version = property(lambda self: self._variable.version)
 
     def peek(self) -> Array:
         with self._device.working():
