@@ -280,3 +280,47 @@ def test_a_band_may_have_fewer_rows_than_a_tile(guard_pages, monkeypatch):
         lambda x: tf.nn.max_pool(tf.nn.conv2d(x, w, 1, "SAME"), [2, 1], [2, 1], "SAME"), rand(1, 97, 1, 3)
     )
     assert any(label.startswith("product [1, 1, 3, 64]") for label in labels(plan))
+
+
+def traced(function, *dtypes):
+    return tf.function(function).get_concrete_function(*(tf.TensorSpec(None, dtype) for dtype in dtypes))
+
+
+@pytest.mark.parametrize("jit", [True, False])
+def test_a_function_whose_dtypes_do_not_fit_its_node_is_refused(jit):
+    widen, positive = (traced(f, tf.float32) for f in (lambda x: tf.cast(x, tf.float64), lambda x: x[0] > 0))
+    wide, x = traced(tf.negative, tf.float64), np.ones(3, np.float32)
+
+    def choose(branch, result):
+        return tf.raw_ops.If(cond=True, input=[x], Tout=[result], then_branch=branch, else_branch=branch)
+
+    for function, message in [
+        (
+            lambda x: tf.raw_ops.While(input=[x], cond=positive, body=widen),
+            r"returns \(float64\), not \(float32\)",
+        ),
+        (lambda _: choose(widen, tf.float32), r"returns \(float64\), not \(float32\)"),
+        (lambda _: choose(wide, tf.float64), r"takes \(float64\), not \(float32\)"),
+    ]:
+        with changed_settings(jit=jit), pytest.raises(tf.errors.InvalidArgumentError, match=message):
+            plan_for(function, x).run(x)
+
+
+def test_a_loop_may_not_smuggle_in_a_list_of_another_dtype():
+    def swap(x, y):
+        first, second = (tf.raw_ops.TensorListFromTensor(tensor=item, element_shape=-1) for item in (x, y))
+        _, last = tf.while_loop(lambda i, _: i < 2, lambda i, _: (i + 1, second), (0, first))
+        return tf.raw_ops.TensorListStack(input_handle=last, element_shape=-1, element_dtype=tf.float32)
+
+    x, y = rand(3, 2), np.ones((3, 2))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="holds float64, not float32"):
+        plan_for(swap, x, y).run(x, y)
+
+
+def test_a_loaded_function_hands_on_its_own_table(tmp_path):
+    module = tf.Module()
+    module.table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0)
+    module.call = tf.function(lambda x: (x @ x, module.table.resource_handle), [tf.TensorSpec([4, 4])])
+    tf.saved_model.save(module, tmp_path)
+    for loaded in (tf.saved_model.load(tmp_path), tf.saved_model.load(tmp_path)):
+        assert loaded.call(tf.eye(4))[1]._array[()] is loaded.table.resource_handle._array[()]

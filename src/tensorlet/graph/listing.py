@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tensorlet.core import errors, facts, limits, shapes
 from tensorlet.core.binding import Bound
+from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
 from tensorlet.graph.function import Function
 from tensorlet.graph.ir import Node
@@ -42,6 +43,18 @@ class _Activation(NamedTuple):
     slots: dict[int, int]
     call: Node | None
     devices: tuple[str, ...] = ()
+
+
+def check_fit(function: Any, inputs: tuple[DType, ...], outputs: tuple[DType, ...] | None = None) -> None:
+    """Compiled code trusts dtypes, so a function must take and give just what the node that runs it says."""
+    if isinstance(function, Function):
+        for verb, own, given in (
+            ("takes", function.input_dtypes, inputs),
+            ("returns", function.output_dtypes, outputs),
+        ):
+            if given is not None and own != given:
+                found, wanted = (", ".join(dtype.name for dtype in item) for item in (own, given))
+                raise errors.InvalidArgumentError(f"{function.name} {verb} ({found}), not ({wanted}).")
 
 
 def _activate(function: Function, arguments: Sequence[int], call: Node | None) -> _Activation:

@@ -8,11 +8,14 @@ from typing import Any
 from tensorlet.core import errors, limits, shapes
 from tensorlet.core.definition import OpDef
 from tensorlet.core.dispatch import state
+from tensorlet.core.dtypes import DType
 from tensorlet.core.facts import Fact
 from tensorlet.core.sites import Site
 from tensorlet.graph.function import Function
+from tensorlet.graph.listing import check_fit
 
 _GRADIENTS = "tensorlet.transforms.function_gradients"
+DTypes = tuple[DType, ...]
 
 
 def is_true(array: Any) -> bool:
@@ -20,22 +23,37 @@ def is_true(array: Any) -> bool:
     return bool(array[()] if array.shape == () else array.size)
 
 
-def _call(args: list[Any], *, f: Function, site: Site) -> list[Any]:
+def _call(args: list[Any], *, f: Function, Tin: DTypes, Tout: DTypes, site: Site) -> list[Any]:
+    check_fit(f, Tin, Tout)
     with limits.deeper:
         return site.call(f, args)
 
 
-def _if(cond: Any, args: list[Any], *, then_branch: Function, else_branch: Function, site: Site) -> list[Any]:
-    return _call(args, f=then_branch if is_true(cond) else else_branch, site=site)
+def _if(
+    cond: Any,
+    args: list[Any],
+    *,
+    then_branch: Function,
+    else_branch: Function,
+    Tin: DTypes,
+    Tout: DTypes,
+    site: Site,
+) -> list[Any]:
+    return _call(args, f=then_branch if is_true(cond) else else_branch, Tin=Tin, Tout=Tout, site=site)
 
 
-def _case(branch_index: Any, args: list[Any], *, branches: Sequence[Function], site: Site) -> list[Any]:
+def _case(
+    branch_index: Any, args: list[Any], *, branches: Sequence[Function], Tin: DTypes, Tout: DTypes, site: Site
+) -> list[Any]:
     if branch_index.shape != ():
         raise errors.InvalidArgumentError("branch_index must be a scalar")
-    return _call(args, f=branches[int(branch_index) if 0 <= branch_index < len(branches) else -1], site=site)
+    branch = branches[int(branch_index) if 0 <= branch_index < len(branches) else -1]
+    return _call(args, f=branch, Tin=Tin, Tout=Tout, site=site)
 
 
-def _while(values: list[Any], *, cond: Function, body: Function, site: Site) -> list[Any]:
+def _while(values: list[Any], *, cond: Function, body: Function, T: DTypes, site: Site) -> list[Any]:
+    check_fit(cond, T)
+    check_fit(body, T, T)
     with limits.deeper:
         while is_true(site.call(cond, values)[0]):
             if state.cancellation is not None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorlet.compiler.frontend.values import TracedList, UnsupportedList
 from tensorlet.compiler.symbols import BOOL, DTYPES, Symbol, Unsupported, astype, full, lift
+from tensorlet.graph.listing import check_fit
 
 if TYPE_CHECKING:
     from tensorlet.compiler.frontend.tracing import Tracer
@@ -33,7 +34,7 @@ def _tensor_in(value: Any, like: Any) -> Symbol:
     ) != getattr(like, "length", 0):
         raise UnsupportedList("a list that a loop replaces")
     if isinstance(value, TracedList):
-        if like.items is None:
+        if like.items is None or like.dtype is not value.dtype:
             raise UnsupportedList("a list that a loop replaces")
         return full(like.items.shape, 0, like.items.dtype) if value.items is None else value.items
     if value is None or value.dtype not in DTYPES:
@@ -47,6 +48,8 @@ def _holding(value: Any, tensor: Symbol) -> Any:
 
 def _while(tracer: Tracer, attrs: dict[str, Any], *arguments: Any) -> list[Any]:
     """Assumes that no value changes, and traces again with each that does as one that the loop carries."""
+    check_fit(attrs["cond"], attrs["T"])
+    check_fit(attrs["body"], attrs["T"], attrs["T"])
     count, variables = len(arguments), list(tracer.variables.values())
 
     def test(values: Sequence[Any]) -> Any:
@@ -105,7 +108,9 @@ def _while(tracer: Tracer, attrs: dict[str, Any], *arguments: Any) -> list[Any]:
 
 
 def _if(tracer: Tracer, attrs: dict[str, Any], condition: Any, *arguments: Any) -> list[Any]:
-    return tracer.call(attrs["then_branch" if tracer.known(_truth(condition)) else "else_branch"], arguments)
+    branch = attrs["then_branch" if tracer.known(_truth(condition)) else "else_branch"]
+    check_fit(branch, attrs["Tin"], attrs["Tout"])
+    return tracer.call(branch, arguments)
 
 
 RULES: dict[str, Callable[..., list[Any]]] = {

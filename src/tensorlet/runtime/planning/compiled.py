@@ -46,6 +46,12 @@ def _describe(array: Any, by_value: bool, numbers: dict[Any, int]) -> Any:
     ]
 
 
+def _is_plain_data(program: Program) -> bool:
+    """Whether it hands on no object of this process, such as a table or a list."""
+    constants = [value for kind, value in (*program.outputs, *program.writes.values()) if kind == "constant"]
+    return all(type(item) is bytes for array in constants if array.dtype.hasobject for item in array.flat)
+
+
 class Compilations:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -170,7 +176,8 @@ class Compilations:
         runner = self._start(key, arrays, program, kernels)
         if example:
             self._lenders[example] = min(size or len(arrays[0]), len(arrays[0]))
-        if (name := self._file_name(arrays)) and len(content := pickle.dumps(program)) <= _LARGEST_STORED:
+        name = _is_plain_data(program) and self._file_name(arrays)
+        if name and len(content := pickle.dumps(program)) <= _LARGEST_STORED:
             cache.write(name, content)
         return runner
 
