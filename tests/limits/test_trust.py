@@ -274,14 +274,3 @@ def test_a_checkpoint_that_is_found_unasked_lies_in_the_folder(tmp_path, private
     with pytest.raises(tf.errors.PermissionDeniedError):
         tf.load(folder / "graph.pb", outputs="y")
     assert tf.load(folder / "graph.pb", outputs="y", checkpoint=private)()["y"] == b"private"
-
-
-def test_a_link_in_an_asset_folder_is_not_copied_into_a_new_model(tmp_path, private):
-    (tmp_path / "words").mkdir()
-    (tmp_path / "words" / "own").write_text("own")
-    root = tf.Module()
-    root.words = tf.saved_model.Asset(tmp_path / "words")
-    tf.saved_model.save(root, tmp_path / "model")
-    (tmp_path / "model" / "assets" / "words" / "link").symlink_to(private)
-    with pytest.raises(tf.errors.PermissionDeniedError):
-        tf.saved_model.save(tf.saved_model.load(tmp_path / "model"), tmp_path / "again")

@@ -10,10 +10,10 @@ import contextlib
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from tensorlet.core import errors
-from tensorlet.core.dispatch import state
+from tensorlet.core.dispatch import state, using
 from tensorlet.files import paths
 from tensorlet.files.paths import PathLike
 
@@ -41,7 +41,12 @@ def _canonical_all(places: PathLike | Iterable[PathLike]) -> list[str]:
     ]
 
 
-def _was_fed(path: str) -> bool:
+def feeding_nothing() -> contextlib.AbstractContextManager[None]:
+    """Surrounds calls of a model's functions whose arguments come from the model itself."""
+    return using(fed=(None,))
+
+
+def _was_fed(path: str, defaults: Container[bytes]) -> bool:
     """Whether the caller fed this path, the checkpoint that it belongs to, or a pattern that it matches."""
     names = {os.fsencode(path), os.fsencode(paths.bundle_prefix(path))}
     parts = os.fsencode(path).split(b"/")
@@ -49,6 +54,8 @@ def _was_fed(path: str) -> bool:
         for item in array.flat if getattr(array, "dtype", None) == "O" else ():
             if not isinstance(item, bytes):
                 break
+            if item in defaults:
+                continue
             comparable = item.count(b"/") == len(parts) - 1 > 0 and b".." not in parts
             if item in names or (comparable and all(map(fnmatch.fnmatchcase, parts, item.split(b"/")))):
                 return True
@@ -119,6 +126,8 @@ class ModelRights:
         given = [folders] if isinstance(folders, str | bytes | os.PathLike) else list(folders)
         self.folders = _canonical_all(given)
         self._spellings = [*self.folders, *filter(None, map(paths.as_text, given))]
+        #: The strings in the model's default arguments. They arrive like feeds, but the caller did not choose them.
+        self.defaults: set[bytes] = set()
         self._own = FileGrant(self.folders + _canonical_all(read), _canonical_all(write))
 
     def check_read(self, path: str) -> None:
@@ -126,7 +135,7 @@ class ModelRights:
         if any(_is_within(real, grant.read) for grant in (self._own, *_grants)) or _is_being_saved(path):
             return
         # Assets arrive as feeds too. One that starts in the model's folder and leaves it is an escape.
-        if _is_within(path, self._spellings) or not _was_fed(path):
+        if _is_within(path, self._spellings) or not _was_fed(path, self.defaults):
             raise _refusal("read", path)
 
     def check_write(self, path: str) -> None:

@@ -92,6 +92,14 @@ def _leads_to_model(folder: str, depth: int = 3) -> bool:
     )
 
 
+def _latest_in(folder: str) -> str | None:
+    """The state file of a copied folder still names the original's checkpoint."""
+    latest = checkpoints.latest_checkpoint(folder)
+    here = latest and paths.join(folder, paths.split(latest)[1])
+    is_below = latest and latest.startswith(paths.join(folder, ""))
+    return here if here and not is_below and checkpoints.checkpoint_exists(here) else latest
+
+
 def find_model_file(path: str) -> str:
     """The file that holds the graph, given that file, its folder or a checkpoint's prefix."""
     if access.is_directory(path):
@@ -99,7 +107,7 @@ def find_model_file(path: str) -> str:
         for name in (layout.SAVED_MODEL_FILENAME_PB, layout.SAVED_MODEL_FILENAME_PBTXT):
             if name in names:
                 return paths.join(path, name)
-        latest = checkpoints.latest_checkpoint(path)
+        latest = _latest_in(path)
         if latest is not None and access.exists(checkpoints.meta_graph_path(latest)):
             return checkpoints.meta_graph_path(latest)
         found = [name for name in names if name.endswith(_MODEL_SUFFIXES)]
@@ -122,9 +130,19 @@ def find_model_file(path: str) -> str:
 
 
 def checkpoint_beside(path: str) -> str | None:
-    stem = path.rpartition(".")[0]
+    """The model's own files choose it, so it must lie in their folder: the graph will be fed its path."""
+    stem, folder = path.rpartition(".")[0], paths.split(path)[0]
     found = filter(checkpoints.checkpoint_exists, (stem, stem + "-?????-of-?????"))
-    return next(found, None) or checkpoints.latest_checkpoint(paths.split(path)[0])
+    prefix = next(found, None) or _latest_in(folder)
+    if prefix is not None:
+        rights, (parent, name) = ModelRights(folder or "."), paths.split(prefix)
+        rights.check_read(prefix)
+        for other in access.list_directory(parent or "."):
+            if name in (paths.bundle_prefix(other), other):
+                rights.check_read(paths.join(parent, other))
+        for shard in checkpoints.slice_table_files(prefix):
+            rights.check_read(shard)
+    return prefix
 
 
 def choose_meta_graph(model: Any, tags: str | Iterable[str] | None, folder: str) -> Any:

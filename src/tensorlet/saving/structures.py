@@ -169,6 +169,13 @@ def decode_parameters(function_spec: Any) -> Parameters | None:
     if not stored:
         return None
     names, varargs, varkw, last, keyword_only, defaults, _ = map(stored.get, _ARGUMENT_FIELDS)
+    lists = [part or () for part in (names, keyword_only, last)]
+    if not (
+        all(isinstance(part, list | tuple) for part in lists)
+        and all(isinstance(name, str) for name in (*lists[0], *lists[1], varargs or "", varkw or ""))
+        and isinstance(defaults or {}, dict)
+    ):
+        raise errors.DataLossError("The SavedModel is damaged: a function's parameters make no sense.")
     defaults = dict(zip(reversed(names or ()), reversed(last or ()))) | (defaults or {})
     return Parameters((names or ())[function_spec.is_method :], defaults, varargs, keyword_only or (), varkw)
 

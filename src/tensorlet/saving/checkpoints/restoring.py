@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from tensorlet.core import errors, shapes
 from tensorlet.core.tensor import EagerTensor
+from tensorlet.files.rights import feeding_nothing
 from tensorlet.formats import protos
 from tensorlet.formats.slices import CheckpointReader
 from tensorlet.graph.scopes import init_scope
@@ -64,7 +65,8 @@ class _Changes:
         # Only these can still fail, so they go first and are undone if one does.
         for done, (trackable, _, after) in enumerate(self._others):
             try:
-                trackable._restore_from_tensors(after)
+                with feeding_nothing():
+                    trackable._restore_from_tensors(after)
             except BaseException:
                 for changed, before, _ in self._others[: done + 1]:
                     changed._restore_from_tensors(before)

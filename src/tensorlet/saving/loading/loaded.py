@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorlet.core import errors
 from tensorlet.core.conversion import make_tensor
+from tensorlet.files.rights import feeding_nothing
 from tensorlet.graph.scopes import init_scope
 from tensorlet.saving.trackable import AutoTrackable, Trackable, TrackableResource
 from tensorlet.transforms.tracing.concrete import ConcreteFunction
@@ -36,7 +37,7 @@ class LoadedObject(AutoTrackable):
     @cached_property
     def _saved_names(self) -> dict[str, list[str]]:
         """A named save function puts its argument before the names of its tensors, and gives them in a list."""
-        with init_scope():
+        with init_scope(), feeding_nothing():
             listed = {
                 name: save(make_tensor(name.removeprefix(self._saveable_name)))
                 for name, (save, _) in self._saveables.items()

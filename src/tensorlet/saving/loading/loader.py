@@ -9,6 +9,8 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from tensorlet.core import dtypes, errors, garbage, limits, nest
 from tensorlet.core.arrays import box
 from tensorlet.core.resources import StoredValue
@@ -16,7 +18,7 @@ from tensorlet.core.sites import EAGER_SCOPE, Scope
 from tensorlet.core.specs import TypeSpec
 from tensorlet.core.tensor import EagerTensor
 from tensorlet.files import access, paths
-from tensorlet.files.rights import ModelRights
+from tensorlet.files.rights import ModelRights, feeding_nothing
 from tensorlet.formats import bundle, tensors
 from tensorlet.graph import scopes
 from tensorlet.graph.library import Library
@@ -70,7 +72,8 @@ def load(
             weakref.finalize(library, EAGER_SCOPE.drop_containers, container)
         loader = _Loader(meta_graph, directory, library, EAGER_SCOPE if is_renamed else Scope())
         try:
-            return loader.load(options or LoadOptions())
+            with feeding_nothing():
+                return loader.load(options or LoadOptions())
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise loader.damaged(f"its objects do not fit together ({error!r})") from error
 
@@ -152,9 +155,9 @@ class _Loader:
             if saved.defaults and key in signatures:
                 for name, value in saved.defaults.items():
                     if name in signatures[key].parameters.keyword_only:
-                        signatures[key].parameters.defaults[name] = EagerTensor(
-                            *tensors.tensor_to_array(value)
-                        )
+                        default = EagerTensor(*tensors.tensor_to_array(value))
+                        signatures[key].parameters.defaults[name] = default
+                        self._note_defaults(default)
         vars(root).update(
             tensorflow_version=about.tensorflow_version,
             tensorflow_git_version=about.tensorflow_git_version,
@@ -164,6 +167,13 @@ class _Loader:
             aliases = vars(root)["function_aliases"] = {}
             for name, alias in sorted(about.function_aliases.items()):
                 aliases.setdefault(alias, []).append(self.trace(name, None))
+
+    def _note_defaults(self, defaults: Any) -> None:
+        rights: Any = self._library.rights
+        for leaf in nest.flatten(defaults):
+            array = np.array(leaf, object) if isinstance(leaf, str | bytes) else getattr(leaf, "_array", leaf)
+            if isinstance(array, np.ndarray) and array.dtype.hasobject:
+                rights.defaults.update(map(os.fsencode, array.flat))
 
     def _node(self, number: int) -> Any:
         if not 0 <= number < len(self._nodes):
@@ -318,6 +328,7 @@ class _Loader:
 
     def _trace(self, name: str, parameters: Parameters | None, flat_call: dict[str, Any]) -> ConcreteFunction:
         function, saved = self._function(name), self._meta_graph.object_graph_def.concrete_functions[name]
+        self._note_defaults(parameters and parameters.defaults)
         signature = structures.decode(saved.canonicalized_input_signature)
         keywords = flat_call.get("arg_keywords") or []
         if signature and not signature[0] and [*signature[1]] == sorted(keywords) != keywords:
