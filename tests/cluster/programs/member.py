@@ -19,8 +19,12 @@ count = strategy.num_replicas_in_sync // (cpus or 1)
 TOTAL = count * (count + 1) // 2
 
 
+def add_up(value):
+    return tf.distribute.get_replica_context().all_reduce("SUM", tf.identity(value))
+
+
 def all_reduce(value):
-    summed = strategy.run(lambda: tf.distribute.get_replica_context().all_reduce("SUM", value))
+    summed = strategy.run(add_up, [value])
     return strategy.experimental_local_results(summed)[0]
 
 

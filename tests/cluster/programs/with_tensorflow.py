@@ -92,10 +92,9 @@ def main(namespace=""):
         clients = [processes.python(__file__, "drive", "tensorflow", json.dumps(mixes["tensorflow"]))]
         read_line(servers)
         clients.append(processes.python(__file__, "drive", "tensorlet", json.dumps(mixes["tensorlet"])))
-        leader = int(os.environ.get("TENSORFLOW_MEMBER", 1))
         members = [
             processes.python(
-                HERE / "member.py", "tensorflow" if n == leader else "tensorlet", *MEMBER_CHECKS,
+                HERE / "member.py", "tensorflow" if n == 1 else "tensorlet", *MEMBER_CHECKS,
                 TF_CONFIG=tf_config(ring, n), TENSORLET_CLUSTER_STARTUP_TIMEOUT=str(PATIENCE),
             )
             for n in range(3)

@@ -26,6 +26,9 @@ class Offer(NamedTuple):
     data: Any
     #: What the collective is, for a tensorlet member to compare with its own.
     description: str
+    #: As in the `Seat` of the member that offers it.
+    use: int
+    failed_use: int
 
 
 @dataclasses.dataclass
@@ -34,6 +37,8 @@ class Seat:
 
     #: How many of them it has begun or given up.
     uses: int = 0
+    #: The last of them that failed.
+    failed_use: int = 0
     is_taken: bool = False
     #: The keys of the parts that it has offered in the use under way.
     offered: list[str] = dataclasses.field(default_factory=list)
@@ -84,8 +89,14 @@ class Exchange:
             }
             self._seats = OrderedDict((key, seat) for key, seat in self._seats.items() if seat.is_taken)
 
-    def take(self, key: str, size: int, description: str, check: Any = None) -> Any:
-        offer = self.offers.take(key, check or self._check_present)
+    def take(self, request: Any, check: Any = None) -> Any:
+        """The part that a `RecvBufRequest` asks for. After a failure, one member may retry before another knows."""
+
+        def is_wanted(offer: Offer) -> bool:
+            return offer.use != request.failed_use and offer.failed_use != (request.use or -1)
+
+        offer = self.offers.take(request.buf_rendezvous_key, check or self._check_present, is_wanted)
+        size, description = request.num_bytes, request.description
         if len(offer.data) != size or description not in ("", offer.description):
             raise errors.InvalidArgumentError(
                 f"The members of a collective disagree: {self.task} has {offer.description}, and another has "
@@ -96,7 +107,7 @@ class Exchange:
     def recv_buf(self, request: Any) -> bytes:
         check_incarnation(self.devices, request.src_device, request.src_incarnation)
         self._recent.note(request.request_id)
-        data = self.take(request.buf_rendezvous_key, request.num_bytes, request.description)
+        data = self.take(request)
         value = encoding.nested(2, encoding.nested(1, [data]))
         return b"".join(encoding.nested(4, [encoding.field(1, _BUFFER_URL), *value]))
 

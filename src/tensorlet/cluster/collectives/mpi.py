@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import functools
-import math
 import os
 import threading
 import time
@@ -60,6 +59,7 @@ class MpiTransport(LocalTransport):
         self._finished = 0
         #: MPI cannot take back a collective, so after giving one up, all later ones fail.
         self._broken: errors.OpError | None = None
+        self._has_lost_a_process = False
         self._abandoned: list[Any] = []
         self._in_collective, self._stopped = threading.Lock(), threading.Event()
         self._listener = threading.Thread(target=self._listen, name="tensorlet-mpi", daemon=True)
@@ -89,8 +89,8 @@ class MpiTransport(LocalTransport):
         self._listener.join()
         if self._mpi.Is_finalized():
             return
-        if self._broken is not None:
-            # Finalizing would wait for the collective that was given up.
+        if self._has_lost_a_process:
+            # Finalizing would wait for it.
             from mpi4py.run import set_abort_status
 
             set_abort_status(1)
@@ -103,10 +103,13 @@ class MpiTransport(LocalTransport):
             state.cancellation.check()
         if 0 < timeout < now - began:
             raise errors.DeadlineExceededError(f"The collective timed out after {timeout:g} s.")
+        if ended := [
+            self._names[rank] for rank, count in list(self._left.items()) if count <= self._finished
+        ]:
+            raise errors.UnavailableError(f"The program of {' and of '.join(ended)} has ended.")
         for rank in self._others:
-            if self._left.get(rank, math.inf) <= self._finished:
-                raise errors.UnavailableError(f"The program of {self._names[rank]} has ended.")
             if rank not in self._left and now - max(began, self._heard[rank]) > self._timeout:
+                self._has_lost_a_process = True
                 raise errors.DeadlineExceededError(
                     f"{self._names[rank]} has not answered for {self._timeout:g} s: it is frozen or cut off."
                 )

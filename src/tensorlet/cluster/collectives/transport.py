@@ -93,7 +93,7 @@ class ClusterTransport(Transport):
 
     def abandon(self, meeting: Meeting, member: DeviceSpec, error: BaseException) -> None:
         seat = self.exchange.seat(name := member.to_string(), *meeting[:2])
-        seat.uses += 1
+        seat.failed_use = seat.uses = seat.uses + 1
         deadline = time.monotonic() + self.peers.settings.timeout
 
         def check() -> None:
@@ -205,7 +205,9 @@ class _Links:
         if self._abort() is None:
             use = 0 if is_passing else seat.uses
             self._transport.tell_others(self._request.meeting, self._name, self._members, use, error)
-        seat.uses -= is_passing
+        seat.uses, seat.failed_use = (
+            (seat.uses - 1, seat.failed_use) if is_passing else (seat.uses, seat.uses)
+        )
 
     def source_rank(self) -> int:
         source = self._transport.source_rank(self._request, self._check)
@@ -219,23 +221,25 @@ class _Links:
         encoding.check_size(part.nbytes, self._exchange.max_message_bytes, f"A part of {self._description}")
         if error := self._abort():
             raise methods.copy_of(error)
-        # A part of the input may still be on its way out when the collective returns.
-        is_input = self._request.kind != "reduce" and part.base is not None
+        # A part of the input may still be on its way out when the collective returns, and its memory is used again.
+        is_input = self._request.kind != "reduce" and np.may_share_memory(part, self._request.value)
+        data = tensors.bytes_of(part.copy() if is_input else part)
         self._offered.append(self._prefix + key)
-        self._exchange.offers.put(
-            self._prefix + key, Offer(tensors.bytes_of(part.copy() if is_input else part), self._description)
-        )
+        offer = Offer(data, self._description, self._seat.uses, self._seat.failed_use)
+        self._exchange.offers.put(self._prefix + key, offer)
 
     def pull(self, key: str, rank: int, count: int) -> Callable[[], Any]:
-        key, dtype, source = self._prefix + key, self._request.dtype.numpy, self._members[rank]
+        dtype, source = self._request.dtype.numpy, self._members[rank]
         size = count * dtype.itemsize
-        if self.tasks[rank] == self._exchange.task:
-            return lambda: self._exchange.take(key, size, self._description, self._check).view(dtype).copy()
-        peer = self._transport.peers[self.tasks[rank]]
-        call = peer.begin(
-            "RecvBuf", buf_rendezvous_key=key, num_bytes=size, src_device=source.name, dst_device=self._name,
+        request = protos.RecvBufRequest(
+            buf_rendezvous_key=self._prefix + key, num_bytes=size, src_device=source.name, dst_device=self._name,
             request_id=secrets.randbits(63), src_incarnation=source.incarnation, description=self._description,
+            use=self._seat.uses, failed_use=self._seat.failed_use,
         )  # fmt: skip
+        if self.tasks[rank] == self._exchange.task:
+            return lambda: self._exchange.take(request, self._check).view(dtype).copy()
+        peer = self._transport.peers[self.tasks[rank]]
+        call = peer.begin("RecvBuf", serialized=request.SerializeToString())
         self._calls.append(call)
 
         def wait() -> Any:

@@ -16,7 +16,7 @@ from tensorlet.cluster.coordination.store import Store
 from tensorlet.cluster.spec import Task
 from tensorlet.cluster.wire.mailbox import wait_for
 from tensorlet.cluster.wire.methods import copy_of
-from tensorlet.cluster.wire.peers import POLL_SECONDS, Peers
+from tensorlet.cluster.wire.peers import POLL_SECONDS, Peers, Watch
 from tensorlet.core import errors
 from tensorlet.formats import protos
 
@@ -65,10 +65,13 @@ class Service(Store):
 
     def stop(self, patience: float = 0.0) -> None:
         """Waits a while for the other tasks to leave, since they would take its silence for a failure."""
-        with self._changed:
-            self._changed.wait_for(
-                lambda: all(m.state != CONNECTED for m in self._members.values()), patience
-            )
+        deadline = time.monotonic() + patience
+        for task, member in self._members.items():
+            with suppress(errors.OpError):
+                watch = Watch([self._peers[task]])
+                while member.state == CONNECTED and time.monotonic() < deadline:
+                    watch.check()
+                    time.sleep(POLL_SECONDS / 10)
         self._stopped.set()
 
     def _member(self, task: Task) -> _Member:

@@ -41,9 +41,18 @@ class Mailbox:
             self._waiting.setdefault(key, deque()).append(value)
             self._changed.notify_all()
 
-    def take(self, key: Hashable, check: Callable[[], None] | None = None) -> Any:
+    def take(
+        self,
+        key: Hashable,
+        check: Callable[[], None] | None = None,
+        is_wanted: Callable[[Any], bool] | None = None,
+    ) -> Any:
+        def find() -> Any:
+            values = self._waiting.get(key)
+            return values if values and (is_wanted is None or is_wanted(values[0])) else None
+
         with self._changed:
-            values = wait_for(self._changed, lambda: self._waiting.get(key, deque()), check)
+            values = wait_for(self._changed, find, check)
             if len(values) == 1:
                 del self._waiting[key]
                 self._changed.notify_all()
