@@ -390,3 +390,56 @@ def test_integer_graphs(draw):
         return [values[-1], draw.choice(values)]
 
     check_compiled(graph, data)
+
+
+def _statement(draw, values, variables):
+    a, b, v, w = *draw.choices(values, k=2), *draw.choices(variables, k=2)
+
+    def twice(i, total):
+        return i + 1, tf.sin(total + v.assign_sub(w * 0.25))
+
+    moves = [
+        lambda: v.assign(a),
+        lambda: v.assign(w),
+        lambda: v.assign_add(tf.sin(a)),
+        lambda: v.scatter_add(tf.IndexedSlices(a[:2], tf.constant([1, 1]))) + 0,
+        v.read_value,
+        lambda: tf.tanh(a @ (v * 0.5)),
+        lambda: tf.sin(v + w) * b,
+        lambda: tf.sort(a),
+        lambda: tf.py_function(lambda a: v.assign(w - a * 0.5), [a], tf.float32),
+        lambda: tf.cond(tf.size(a) > 1, lambda: v.assign(-b), lambda: a),
+        lambda: tf.cond(tf.reduce_max(tf.sort(a)) < 1e9, lambda: v + a, lambda: a),
+        lambda: tf.while_loop(lambda i, _: i < 2, twice, (0, a))[1],
+    ]
+    return tf.reshape(draw.choice(moves)(), a.shape)
+
+
+@seeds(10)
+def test_effects_keep_their_order_between_host_ops_and_calls(draw, seed):
+    start = draw.array(3, 4, 4)
+    eager, traced = ([tf.Variable(item) for item in start] for _ in range(2))
+
+    def steps(x, variables):
+        values, same = [x], Draw(seed)
+        for _ in range(same.randint(3, 14)):
+            values.append(_statement(same, values, variables))
+        return [values[-1], *same.choices(values, k=2)]
+
+    function = tf.function(lambda x: steps(x, traced), autograph=False)
+    with changed_settings(always_compile=True):
+        for _ in range(5):
+            x, which, value = tf.constant(draw.array(4, 4)), draw.randrange(3), draw.array(4, 4)
+            got, want = function(x) + traced, steps(x, eager) + eager
+            assert_close(*([item.numpy() for item in found] for found in (got, want)), 1e-3)
+            for variables in (eager, traced):
+                variables[which].assign(value)
+
+
+@seeds(12)
+def test_small_groups(draw):
+    size, groups, window = draw.choice([2, 4, 8]), draw.choice([2, 3, 7]), draw.choices([1, 2, 3], k=2)
+    x, w = draw.array(2, 5, draw.randint(3, 31), size * groups), draw.array(*window, size, size * groups)
+    stride, padding = draw.choice([1, 2]), draw.choice(["SAME", "VALID"])
+    check_compiled(lambda x: tf.nn.relu(tf.nn.conv2d(x, w, stride, padding) * w[0, 0, 0]), x)
+    check_compiled(_with_gradients(lambda x, w: tf.nn.conv2d(x, w, stride, padding), _cotangent), x, w)

@@ -31,6 +31,8 @@ from tensorlet.compiler.symbols import (
 )  # fmt: skip
 
 Padding = Sequence[Sequence[int]]
+#: Groups of these sizes share a vector, most of which a product for each group would leave empty.
+_SMALL_GROUPS = (2, 4, 8)
 
 
 def _axes(
@@ -72,14 +74,18 @@ def _slide(x: Symbol, axes: Sequence[Axis], value: Any = 0) -> Symbol:
     return view(x, shape, [0] * x.ndim, [(0, 1), *steps, (x.ndim - 1, 1)])
 
 
+def _suits_window_kernel(x: Symbol, axes: Sequence[Axis]) -> bool:
+    return len(axes) <= 2 and x.dtype == FLOAT32 and axes[-1].window <= 15 and x.shape[-1] >= 3
+
+
 def _windowed(kind: str, x: Symbol, axes: list[Axis], weights: Symbol | None = None) -> Symbol:
-    """Pooling, or with weights of [*taps, channels] a depthwise convolution."""
+    """Pooling, or with weights of [*taps, channels] a depthwise convolution, or a grouped one."""
     shape = [len(x), *(axis.outputs for axis in axes), x.shape[-1]]
     neutral = 0 if weights is not None else identity(kind, x.dtype)
     if not x.size or not all(shape):
         return full(shape, neutral, x.dtype)
     across = axes[-1]
-    if len(axes) > 2 or x.dtype != FLOAT32 or across.window > 15 or x.shape[-1] < 3:
+    if not _suits_window_kernel(x, axes):
         windows, taps = _slide(x, axes, neutral), tuple(range(len(axes) + 1, 2 * len(axes) + 1))
         return reduce(kind, windows, taps) if weights is None else reduce("sum", windows * weights, taps)
     if (across.window - 1) * across.dilation > 32:
@@ -192,6 +198,13 @@ def conv(
         return _windowed(
             "dot", _each_repeated(x, filters // groups), axes, reshape(w, (*w.shape[:-2], filters))
         )
+    if (
+        groups > 1
+        and channels in _SMALL_GROUPS
+        and filters == channels * groups
+        and _suits_window_kernel(x, axes)
+    ):
+        return _windowed("dot", x, axes, w)
     if groups > 1:
         left, right = _by_group(_slide(x, axes), groups), _by_group(w, groups)
         each = (groups, *shape[:-1], filters // groups)

@@ -1,4 +1,4 @@
-"""Depthwise convolution and pooling over two axes. Channels go in vectors, and padding is never read."""
+"""Pooling, and convolution by channel or by small group. Channels go in vectors, and padding is never read."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ class Window(NamedTuple):
     vertical: Axis
     horizontal: Axis
     channels: int
+    #: With weights, each output channel mixes this many neighbouring ones: a power of two.
+    group: int
     #: Of the input's images, rows and pixels.
     strides: tuple[int, ...]
     #: Neighbouring outputs that are made together, and share what they load.
@@ -57,6 +59,17 @@ class Window(NamedTuple):
             runs.append((starts[0], len(starts), count, edge is None))
         return runs
 
+    def _member(self, k: Builder, lanes: int, pixel: Value, member: int, mask: Any) -> Value:
+        """In each lane, that channel of the lane's group."""
+        if self.group >= lanes:
+            return k.spread(k.load(pixel + member), lanes)
+        x = k.load(pixel, lanes, mask)
+        return (
+            x
+            if self.group == 1
+            else k.shuffle(x, x, [lane - lane % self.group + member for lane in range(lanes)])
+        )
+
     def _tile(
         self,
         k: Builder,
@@ -76,22 +89,25 @@ class Window(NamedTuple):
             with k.when((row >= 0) & (row < down.size)):
                 line, values = source + row * self.strides[1], [total.get() for total in totals]
                 taps = range(across.window)
-                factors = weights and [
-                    k.load(weights + (tap_row * across.window + tap) * self.channels, lanes, mask)
-                    for tap in taps
-                ]
                 uses = sorted(
                     (across.position(pixel, tap), pixel, tap) for pixel in range(count) for tap in taps
                 )
-                for column, users in groupby(uses, lambda use: use[0]):
-                    if edge is not None and not 0 <= column + edge * across.stride < across.size:
-                        continue
-                    x = k.load(line + column * self.strides[2], lanes, mask)
-                    for _, pixel, tap in users:
-                        if factors:
-                            values[pixel] = k.fma(x, factors[tap], values[pixel])
-                        else:
-                            values[pixel] = RULES[COMBINE[self.kind]].emit(k, values[pixel], x)
+                if edge is not None:
+                    uses = [use for use in uses if 0 <= use[0] + edge * across.stride < across.size]
+                for member in range(self.group):
+                    rows = (
+                        [(tap_row * across.window + tap) * self.group + member for tap in taps]
+                        if weights
+                        else []
+                    )
+                    factors = [k.load(weights + at * self.channels, lanes, mask) for at in rows]
+                    for column, users in groupby(uses, lambda use: use[0]):
+                        x = self._member(k, lanes, line + column * self.strides[2], member, mask)
+                        for _, pixel, tap in users:
+                            if factors:
+                                values[pixel] = k.fma(x, factors[tap], values[pixel])
+                            else:
+                                values[pixel] = RULES[COMBINE[self.kind]].emit(k, values[pixel], x)
                 for total, value in zip(totals, values):
                     total.set(value)
         return [total.get() for total in totals]
@@ -111,7 +127,9 @@ class Window(NamedTuple):
                 ):
                     mask = k.first_lanes(self.channels - channel, lanes) if self.channels % lanes else None
                     corner = source + (
-                        image * self.strides[0] + x * (self.horizontal.stride * self.strides[2]) + channel
+                        image * self.strides[0]
+                        + x * (self.horizontal.stride * self.strides[2])
+                        + (channel & -self.group)
                     )
                     values = self._tile(
                         k,
@@ -154,9 +172,10 @@ def plan(
     most = min(14 if kind == "dot" else 8, max(machine.target.registers - across.window - 2, 4))
     span = -(-width // -(-width // most))
     strides = strides_over(source.dims, (images, down.size, across.size, channels)) or ()
+    group = weights.size // (down.window * across.window * channels) if weights else 1
     epilogue, results = Epilogue.of(expression, output, shape)
-    kernel = Window(kind, down, across, channels, strides[:3], span, epilogue)
-    taps, units = down.window * across.window, images * height
+    kernel = Window(kind, down, across, channels, group, strides[:3], span, epilogue)
+    taps, units = down.window * across.window * group, images * height
     cycles = (
         units
         * width
