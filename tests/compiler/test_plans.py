@@ -324,3 +324,27 @@ def test_a_loaded_function_hands_on_its_own_table(tmp_path):
     tf.saved_model.save(module, tmp_path)
     for loaded in (tf.saved_model.load(tmp_path), tf.saved_model.load(tmp_path)):
         assert loaded.call(tf.eye(4))[1]._array[()] is loaded.table.resource_handle._array[()]
+
+
+def test_what_a_loop_shares_with_later_work_is_made_even_if_it_has_no_turn(guard_pages):
+    v = tf.Variable(rand(3))
+
+    def function(x, turns):
+        table = tf.broadcast_to(tf.reshape(tf.tile(v, [2]), [3, 2]), [4, 3, 2])
+        _, y = tf.while_loop(lambda i, _: i < turns, lambda i, y: (i + 1, y * table), (0, x))
+        return y + table
+
+    check_compiled(function, rand(4, 3, 2), np.array(0, np.int32))
+
+
+def test_a_batch_borrows_no_program_made_for_other_shapes_of_an_input_that_is_only_measured():
+    w = tf.constant(rand(1, 1, 8, 256))
+
+    def network(x, y):
+        return tf.nn.max_pool(tf.nn.conv2d(x, w, 1, "SAME"), 3, 1, "SAME") * tf.cast(tf.size(y), tf.float32)
+
+    x = rand(4, 56, 56, 8)
+    with changed_settings(always_compile=False):
+        plan = plan_for(network, x, rand(4, 3))
+        plan.run(x[:2], rand(2, 6))
+        assert_close(plan.run(x, rand(4, 3)), plan.reference(x, rand(4, 3)))

@@ -443,3 +443,22 @@ def test_small_groups(draw):
     stride, padding = draw.choice([1, 2]), draw.choice(["SAME", "VALID"])
     check_compiled(lambda x: tf.nn.relu(tf.nn.conv2d(x, w, stride, padding) * w[0, 0, 0]), x)
     check_compiled(_with_gradients(lambda x, w: tf.nn.conv2d(x, w, stride, padding), _cotangent), x, w)
+
+
+@seeds(8)
+def test_gradients_of_odd_windows(draw):
+    x = draw.array(draw.choice([1, 2]), draw.randint(1, 9), draw.randint(1, 12), draw.choice([1, 2, 4, 18]))
+    window, strides, padding, gaps = _geometry(draw, x)
+    attrs = {"strides": [1, *strides, 1], "dilations": [1, *gaps, 1], "padding": "SAME"}
+    if padding != "SAME":
+        attrs |= {"padding": "EXPLICIT", "explicit_paddings": np.ravel(padding).tolist()}
+    op = draw.choice([tf.raw_ops.Conv2D, tf.raw_ops.DepthwiseConv2dNative])
+    w = draw.array(*window, x.shape[-1], draw.choice([1, 2, 3, 17]))
+    check_compiled(
+        _with_gradients(lambda x, w: op(input=x, filter=w, **attrs), _cotangent), x, w, tolerance=1e-4
+    )
+
+    def with_fixed_filter(x):
+        return op(input=x, filter=w, **attrs)
+
+    check_compiled(_with_gradients(with_fixed_filter, _cotangent), x, tolerance=1e-4)

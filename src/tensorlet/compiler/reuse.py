@@ -43,7 +43,8 @@ def signature_of_one_example(trace: Trace, arrays: Sequence[Any]) -> tuple[Any, 
             params = params.tobytes() if symbol.size <= 1 << 16 else _Same(params)
         return symbol.op, params, shape, symbol.dtype, symbol in inside, *map(numbers.get, symbol.inputs)
 
-    return len(trace.outputs), *map(numbers.get, roots), *map(describe, order)
+    examples = tuple(array.shape[1:] for array in arrays)
+    return examples, len(trace.outputs), *map(numbers.get, roots), *map(describe, order)
 
 
 class _Same:

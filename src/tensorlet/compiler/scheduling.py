@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from tensorlet.compiler import fusion, lowering
@@ -53,6 +54,13 @@ class Scheduler:
     def add(self, step: Step) -> None:
         self._blocks[self._level].append(step._replace(nodes=self._covered))
 
+    @contextmanager
+    def _at_level_of(self, symbol: Symbol) -> Iterator[None]:
+        """Whatever is kept for later users must not be made in a loop, which may have no turn."""
+        level, self._level = self._level, symbol.level
+        yield
+        self._level = level
+
     def value(self, symbol: Symbol) -> Expression:
         if symbol not in self._values:
             scalar = known_value(symbol) if symbol.size == 1 else None
@@ -62,7 +70,8 @@ class Scheduler:
             elif symbol.op == "reshape":
                 self._values[symbol] = self.value(symbol.inputs[0])
             elif symbol.op == "view" and symbol.size > symbol.inputs[0].size:
-                self._values[symbol] = self._view(symbol)
+                with self._at_level_of(symbol):
+                    self._values[symbol] = self._view(symbol)
             else:
                 self._values[symbol] = Expression.load(self.weight(symbol))
         return self._values[symbol]
@@ -77,10 +86,9 @@ class Scheduler:
         if value.layout and value.layout.is_dense:
             return value.layout
         if symbol not in self._dense:
-            level, self._level = self._level, symbol.level
             self._dense[symbol] = self.temporary(symbol.dtype, symbol.size)
-            self.store(value, self._dense[symbol])
-            self._level = level
+            with self._at_level_of(symbol):
+                self.store(value, self._dense[symbol])
         return self._dense[symbol]
 
     def spill(self, load: Expression) -> Layout:
