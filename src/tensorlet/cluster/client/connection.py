@@ -78,8 +78,8 @@ class Connection:
         addresses.pop(own_task(server_def), None)
         with ExitStack() as cleanup:
             peers = {task: Peer(task, address, self._settings) for task, address in addresses.items()}
-            unused = dict(peers)
-            cleanup.callback(lambda: [peer.close() for peer in unused.values()])
+            for peer in peers.values():
+                cleanup.callback(self._close_if_unused, peer)
             found = {task: peer.devices(timeout) for task, peer in peers.items()}
             for task, attributes in found.items():
                 if wrong := [each.name for each in attributes if Task.of(each.name) != task]:
@@ -103,7 +103,10 @@ class Connection:
                     self._links = self._links | {task: kept[task]._replace(view=kept[task].view + 1)}
                 else:
                     self._add(peer, found[task], fields)
-                    del unused[task]
+
+    def _close_if_unused(self, peer: Peer) -> None:
+        if all(link.peer is not peer for link in self._links.values()):
+            peer.close()
 
     def _add(self, peer: Peer, attributes: list[Any], fields: dict[str, Any]) -> None:
         abilities = peer.call(

@@ -17,7 +17,7 @@ class Links(Protocol):
 
     rank: int
     #: The task of each rank.
-    tasks: Sequence[Any]
+    tasks: list[Any]
 
     def offer(self, key: str, part: Any) -> None: ...
 

@@ -125,13 +125,10 @@ class Exchange:
         if size < 1:
             raise errors.InvalidArgumentError(f"A group needs a positive size, not {size}.")
         with self._changed:
-            group = self._groups.get(request.group_key)
-            is_full = group is not None and len(group.members) == group.size
-            if (
-                group is None
-                or not group.members
-                or (is_full and (group.size, group.members.get(device.name)) != (size, device))
-            ):
+            group = self._groups.get(request.group_key) or _Group(size)
+            is_known = group.size == size and group.members.get(device.name) == device
+            # A stranger to a full group, such as a restarted member, begins a new one.
+            if not group.members or (len(group.members) == group.size and not is_known):
                 group = self._groups[request.group_key] = _Group(size)
             if group.size != size:
                 raise errors.InvalidArgumentError(

@@ -55,7 +55,12 @@ class ClusterTransport(Transport):
             return methods.message_class(method, "Response")(**serve(request, check))
         leader = self.peers[self.leader]
         watch = Watch([leader])
-        return leader.finish(leader.begin(method, **fields), lambda: (check(), watch.check()))
+
+        def check_both() -> None:
+            check()
+            watch.check()
+
+        return leader.finish(leader.begin(method, **fields), check_both)
 
     def members(self, meeting: Meeting, name: str, check: Callable[[], None]) -> list[Any]:
         """The group's `DeviceAttributes`, in rank order."""
@@ -108,7 +113,7 @@ class ClusterTransport(Transport):
         self, meeting: Meeting, name: str, members: list[Any], use: int, error: BaseException
     ) -> None:
         """TensorFlow's members do not know this call, and go on waiting."""
-        fields = {
+        fields: dict[str, Any] = {
             "group_key": meeting.group_key,
             "instance_key": meeting.instance_key,
             "use": use,

@@ -27,7 +27,10 @@ class Agent:
         self.task, self._leader, self._config = task, leader, config
         #: The first failure that this task has heard of, its own included.
         self.error: errors.OpError | None = None
-        self._identity = {"source_task": protocol.task_fields(task), "incarnation": secrets.randbits(64)}
+        self._identity: dict[str, Any] = {
+            "source_task": protocol.task_fields(task),
+            "incarnation": secrets.randbits(64),
+        }
         self._barrier_uses: Counter[str] = Counter()
         self._is_connected = False
         self._stopped = threading.Event()

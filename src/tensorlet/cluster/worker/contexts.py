@@ -303,7 +303,8 @@ class ClientContext:
 
     def enqueue(self, request: Any) -> Iterator[bytes]:
         """Yields the response, in several parts if the request is a batch."""
-        is_batch, pieces, has_results = request.is_batch, [], False
+        is_batch, has_results = request.is_batch, False
+        pieces: Pieces = []
         room = limit = self._worker.settings.max_message_bytes // 2
         for item in request.queue:
             kind = item.WhichOneof("item")
