@@ -9,6 +9,7 @@ from tensorlet.files.rights import ModelRights, saving_to
 from tensorlet.formats import bundle
 from tensorlet.graph import exporting, importing
 from tensorlet.graph.function import FunctionGraph
+from tensorlet.transforms.tracing.concrete import ConcreteFunction
 
 ops = tf.raw_ops
 READS = [
@@ -40,7 +41,9 @@ def run(tmp_path):
             [graph.finish([result] if isinstance(result, tf.Tensor) else [])]
         )
         [loaded] = importing.import_library(library, ModelRights([tmp_path / "model"])).values()
-        return [output.numpy() for output in loaded(tf.constant(str(fed)))]
+        outputs = [tf.TensorSpec(None, dtype) for dtype in loaded.output_dtypes]
+        call = ConcreteFunction(loaded, [], ((tf.TensorSpec([], tf.string),), {}), outputs)
+        return [output.numpy() for output in call(tf.constant(str(fed)))]
 
     return run
 

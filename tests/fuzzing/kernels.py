@@ -14,9 +14,6 @@ from tensorlet.runtime.executable import Executable
 from tensorlet.runtime.planning.partition import COMPILED_DTYPES
 
 _TESTS = Path(__file__).parent.parent
-_FAMILIES = (
-    "activations array_movement array_selection basics convolution images normalization pooling reductions"
-)
 _SIZES = (0, 1, 1, 2, 3, 5, 8, 17, 33)
 _NUMBERS = (0, 1, 1, 2, 2, 3, 4, 7, 40, -1, -1, -2, -5)
 _WORDS = [("SAME", "VALID"), ("NHWC", "NCHW"), ("NDHWC", "NCDHW"), ("REFLECT", "SYMMETRIC")]
@@ -31,9 +28,14 @@ def _module(path):
 def _samples():
     """By op, the attributes and input arrays of each case that the compiler might take."""
     found = {}
-    for family in _FAMILIES.split():
-        lists = vars(_module(_TESTS / "ops" / f"test_{family}.py"))
-        for case in (case for name in lists if name.endswith("CASES") for case in lists[name]):
+    for path in sorted((_TESTS / "ops").glob("test_*.py")):
+        marks = [
+            mark
+            for test in vars(_module(path)).values()
+            if inspect.isfunction(test)
+            for mark in getattr(test, "pytestmark", ())
+        ]
+        for case in (case for mark in marks if mark.args[:1] == ("case",) for case in mark.args[1]):
             if hasattr(case, "observe") and not case.raises and registry.lookup(case.name).portable:
                 bound, inputs, _ = case.observe()
                 if inputs and not bound.state and COMPILED_DTYPES.issuperset(bound.input_dtypes):

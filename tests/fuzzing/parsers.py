@@ -160,7 +160,8 @@ def examples(folder, patch):
 
 def _values(prefix):
     with checkpoints.open_checkpoint(prefix) as reader:
-        return {name: reader.read(name).tolist() for name in reader.names()}
+        arrays = {name: reader.read(name) for name in reader.names()}
+    return {name: (array.shape, array.ravel().tolist()) for name, array in arrays.items()}
 
 
 def _checkpoint(prefix, table_path, others, message_of):

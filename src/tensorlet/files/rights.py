@@ -41,9 +41,11 @@ def _canonical_all(places: PathLike | Iterable[PathLike]) -> list[str]:
     ]
 
 
-def feeding_nothing() -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def feeding_nothing() -> Iterator[None]:
     """Surrounds calls of a model's functions whose arguments come from the model itself."""
-    return using(fed=(None,))
+    with using(fed=(None,)):
+        yield
 
 
 def _was_fed(path: str, defaults: Container[bytes]) -> bool:

@@ -54,6 +54,7 @@ class Table:
             )
         self._last_keys: list[bytes] = []
         self._blocks: list[list[int]] = []
+        self._recent: tuple[int, dict[bytes, bytes]] = -1, {}
         # The footer has no checksum, and could lead to another good block.
         end, (offset, size) = 0, Cursor(footer, file.path).varints(4)[2:]
         if offset + size + _TRAILER_BYTES + _FOOTER_BYTES != file.size:
@@ -98,7 +99,11 @@ class Table:
         position = bisect.bisect_left(self._last_keys, key)
         if position == len(self._blocks):
             return None
-        return next((value for found, value in self._block(*self._blocks[position]) if found == key), None)
+        # Keys are mostly asked for in order, and a block holds thousands of small ones.
+        recent = self._recent
+        if recent[0] != position:
+            recent = self._recent = position, dict(self._block(*self._blocks[position]))
+        return recent[1].get(key)
 
     def close(self) -> None:
         self._file.close()

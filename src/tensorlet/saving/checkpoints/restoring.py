@@ -61,12 +61,12 @@ class _Changes:
             after[name] = EagerTensor(self._reader.read(key), tensor.dtype)
         self._others.append((trackable, before, after))
 
+    @feeding_nothing()
     def apply(self) -> None:
         # Only these can still fail, so they go first and are undone if one does.
         for done, (trackable, _, after) in enumerate(self._others):
             try:
-                with feeding_nothing():
-                    trackable._restore_from_tensors(after)
+                trackable._restore_from_tensors(after)
             except BaseException:
                 for changed, before, _ in self._others[: done + 1]:
                     changed._restore_from_tensors(before)
