@@ -34,6 +34,9 @@ def _move_resources(graph_def: Any, container: str) -> None:
     for node in graph_def.node:
         if "Table" in node.op and (op := registry.find(node.op)) and "shared_name" in op.signature.attrs:
             node.attr["shared_name"].s = node.attr["shared_name"].s or node.name.encode()
+            if "use_node_name_sharing" in op.signature.attrs:
+                # Without this, TensorFlow's loader renames the table anew for each function.
+                node.attr["use_node_name_sharing"].b = True
 
 
 class _Initializer(TrackableResource):

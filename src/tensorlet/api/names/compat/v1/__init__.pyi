@@ -432,6 +432,12 @@ from tensorlet.api.v1.graphs import import_graph_def as import_graph_def
 from tensorlet.api.v1.graphs import placeholder as placeholder
 from tensorlet.api.v1.graphs import placeholder_with_default as placeholder_with_default
 from tensorlet.api.v1.graphs import is_enabled as _resource_variables_enabled
+from tensorlet.api.v1.inputs import FixedLengthRecordReader as FixedLengthRecordReader
+from tensorlet.api.v1.inputs import IdentityReader as IdentityReader
+from tensorlet.api.v1.inputs import ReaderBase as ReaderBase
+from tensorlet.api.v1.inputs import TFRecordReader as TFRecordReader
+from tensorlet.api.v1.inputs import TextLineReader as TextLineReader
+from tensorlet.api.v1.inputs import WholeFileReader as WholeFileReader
 from tensorlet.api.v1.variable_scopes import VariableScope as VariableScope
 from tensorlet.api.v1.variable_scopes import get_local_variable as get_local_variable
 from tensorlet.api.v1.variable_scopes import get_variable as get_variable

@@ -42,3 +42,4 @@ from tensorlet.api.text.parsing import encode_base64 as encode_base64
 from tensorlet.api.text.parsing import parse_sequence_example as parse_sequence_example
 from tensorlet.api.text.parsing import parse_single_sequence_example as parse_single_sequence_example
 from tensorlet.api.text.sparse import deserialize_many_sparse as deserialize_many_sparse
+from tensorlet.api.v1.inputs import match_filenames_once as match_filenames_once
