@@ -29,7 +29,7 @@ def _start(command, addresses=(), index=0):
     config = (
         {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}} if addresses else {}
     )
-    environment = os.environ | {"TF_CONFIG": json.dumps(config)}
+    environment = os.environ | {"TF_CONFIG": json.dumps(config), "HYDRA_IFACE": "lo", "FI_TCP_IFACE": "lo"}
     return subprocess.Popen(
         command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )

@@ -63,6 +63,9 @@ def test_a_failure_reaches_what_depends_on_it_and_is_never_lost(cluster):
     with pytest.raises(tf.errors.InvalidArgumentError, match="5"):
         variable.numpy()
     assert variable.numpy() == [2]
+    variable.scatter_nd_add([[5]], [1.0])
+    tf.experimental.async_clear_error()
+    assert variable.numpy() == [2]
 
 
 def test_a_failed_part_stops_the_later_parts(cluster):

@@ -36,7 +36,9 @@ def start_ring(processes, count, *command, **options):
 
 
 def start_mpi(processes, count, *command, **options):
-    return processes.start(MPIEXEC, "-n", count, *command, alone=True, **options)
+    return processes.start(
+        MPIEXEC, "-n", count, *command, alone=True, HYDRA_IFACE="lo", FI_TCP_IFACE="lo", **options
+    )
 
 
 def test_collectives_over_grpc(processes):

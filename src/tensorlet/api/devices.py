@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from tensorlet.core import errors
 from tensorlet.core.device_names import DeviceSpec
 from tensorlet.core.dispatch import state
 from tensorlet.extend.devices import executor_scope
@@ -197,6 +198,10 @@ def async_clear_error() -> None:
     """Lets this thread's ops run again after a queued one has failed."""
     if state.executor is not None:
         state.executor.clear_error()
+    for device in current_context().devices:
+        if device.is_remote:
+            with suppress(errors.OpError):
+                device.synchronize()
 
 
 def gpu_device_name() -> str:
