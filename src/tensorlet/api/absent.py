@@ -14,8 +14,10 @@ LEFT_OUT = {
     "tf.contrib": "contrib",
     "the TF1 layers and RNN cells. It runs graphs that were built with them": "layers rnn_cell dynamic_rnn"
     " static_rnn raw_rnn bidirectional_dynamic_rnn static_bidirectional_rnn",
-    "the TF1 file readers. Feed the tensors that they would give": "TFRecordReader TextLineReader"
-    " WholeFileReader FixedLengthRecordReader IdentityReader",
+    "the TF1 training loops. Use a Session, a Saver and start_queue_runners": "Supervisor MonitoredSession"
+    " MonitoredTrainingSession SingularMonitoredSession",
+    "partitioners. It loads partitioned variables that were saved": "fixed_size_partitioner"
+    " variable_axis_size_partitioner min_max_variable_partitioner",
     "DTensor": "dtensor",
     "tf.experimental.numpy": "numpy",
     "extension types": "ExtensionType BatchableExtensionType StructuredTensor DynamicRaggedShape",

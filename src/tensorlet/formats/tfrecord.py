@@ -56,7 +56,14 @@ class _Inflating(io.RawIOBase):
         return 0
 
 
-def _read_up_to(stream: Any, size: int) -> bytes:
+def inflated(file: Any, compression: str) -> Any:
+    """A stream of a file's bytes as they were before compression."""
+    if compression == "GZIP":
+        return gzip.GzipFile(fileobj=file, mode="rb")
+    return io.BufferedReader(_Inflating(file)) if compression else file
+
+
+def read_up_to(stream: Any, size: int) -> bytes:
     """Takes memory only for bytes that are there, whatever size was declared."""
     chunks = []
     while size and (chunk := stream.read(min(size, _CHUNK_BYTES))):
@@ -67,7 +74,7 @@ def _read_up_to(stream: Any, size: int) -> bytes:
 
 def _records(stream: Any, path: str) -> Iterator[bytes]:
     offset = 0
-    while header := _read_up_to(stream, _HEADER_BYTES):
+    while header := read_up_to(stream, _HEADER_BYTES):
         if not is_header(header):
             hint = " Is the compression type right?" if offset == 0 else ""
             raise errors.DataLossError(f"Corrupted record at {offset} in {path}.{hint}")
@@ -76,7 +83,7 @@ def _records(stream: Any, path: str) -> Iterator[bytes]:
             raise errors.DataLossError(
                 f"The record at {offset} in {path} has {size} bytes; the limit is 2 GiB."
             )
-        record, checksum = _read_up_to(stream, size), _read_up_to(stream, 4)
+        record, checksum = read_up_to(stream, size), read_up_to(stream, 4)
         if len(checksum) < 4:
             raise errors.DataLossError(f"Truncated record at {offset} in {path}.")
         if masked_crc_bytes(record) != checksum:
@@ -97,14 +104,8 @@ def read_records(path: paths.PathLike, compression: str | None = None) -> Iterat
             if compression is None:
                 compression = guess_compression(file.read(_HEADER_BYTES))
                 file.seek(0)
-            stream: Any = file
-            if compression:
-                is_gzip = compression == "GZIP"
-                stream = (
-                    gzip.GzipFile(fileobj=file, mode="rb") if is_gzip else io.BufferedReader(_Inflating(file))
-                )
             try:
-                yield from _records(stream, path)
+                yield from _records(inflated(file, compression), path)
             except (zlib.error, gzip.BadGzipFile, EOFError) as error:
                 raise errors.DataLossError(f"Cannot read {path} as {compression} data: {error}") from None
 

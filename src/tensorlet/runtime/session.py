@@ -93,6 +93,7 @@ class Session:
         #: Holds the state of the graph's nodes.
         self.scope = Scope()
         self._timeout_ms = config.operation_timeout_in_ms if config is not None else 0
+        self._cpu_count = config.device_count.get("CPU", 1) if config is not None else 1
         self._closed = False
         self._closing = threading.Event()
         self._untimed = _Cancellation(self._closing)
@@ -111,7 +112,8 @@ class Session:
         from tensorlet.core.tensor import HOST_DEVICE
         from tensorlet.formats import protos
 
-        return [protos.DeviceAttributes(name=HOST_DEVICE, device_type="CPU")]
+        names = [f"{HOST_DEVICE.rpartition(':')[0]}:{index}" for index in range(self._cpu_count)]
+        return [protos.DeviceAttributes(name=name, device_type="CPU") for name in names]
 
     def _take_in_graph(self) -> None:
         with self._lock:

@@ -22,7 +22,7 @@ from tensorlet.ops.containers import zeros
 
 Element = Sequence[Array]
 #: How often a waiting op looks whether its run was cancelled.
-_POLL_SECONDS = 0.01
+POLL_SECONDS = 0.01
 
 
 class Queue:
@@ -58,7 +58,7 @@ class Queue:
 
     def _wait_until(self, is_ready: Callable[[], Any]) -> None:
         while not is_ready():
-            self._changed.wait(_POLL_SECONDS)
+            self._changed.wait(POLL_SECONDS)
             if state.cancellation is not None:
                 state.cancellation.check()
 
