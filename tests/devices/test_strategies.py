@@ -300,3 +300,45 @@ def test_a_strategy_for_several_processes_is_a_small_subclass(on_cpus):
     for model, _, losses in on_cpus(lambda index: train(Worker(index), SGD, tf.function)):
         np.testing.assert_allclose(losses, expected, rtol=1e-5)
         np.testing.assert_allclose(model.table.numpy(), alone.table.numpy(), rtol=1e-5)
+
+
+@EAGER_AND_TRACED
+@pytest.mark.parametrize("kind", ["GradientDescent", "Adam"])
+def test_old_optimizers_sum_the_gradients(strategy, wrap, kind):
+    make = getattr(tf.compat.v1.train, kind + "Optimizer")
+    alone, reference = tf.Variable(1.0), make(0.1)
+    with strategy.scope():
+        weight, count, optimizer = tf.Variable(1.0), tf.Variable(0), make(0.1)
+    step = wrap(
+        lambda: strategy.run(lambda: optimizer.apply_gradients([(weight * (number() + 1), weight)], count))
+    )
+    for _ in range(3):
+        step()
+        reference.apply_gradients([(alone * 3, alone)])
+    np.testing.assert_allclose(local(weight), [alone.numpy()] * 2, rtol=1e-6)
+    assert local(count) == [3, 3]
+
+
+@EAGER_AND_TRACED
+def test_a_model_loaded_in_the_scope_is_mirrored(strategy, wrap, tmp_path):
+    model = tf.Module()
+    model.weight = tf.Variable(2.0)
+    model.seen = tf.Variable(0.0, synchronization=tf.VariableSynchronization.ON_READ, aggregation=SUM)
+    model.scale = tf.function(
+        lambda x: (model.seen.assign_add(x), model.weight * x)[1], input_signature=[tf.TensorSpec([])]
+    )
+    tf.saved_model.save(model, tmp_path / "model")
+    with strategy.scope():
+        loaded, optimizer = tf.saved_model.load(tmp_path / "model"), SGD(0.5)
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = loaded.scale(number() + 1)
+        optimizer.apply_gradients([(tape.gradient(loss, loaded.weight), loaded.weight)])
+
+    wrap(lambda: strategy.run(step))()
+    assert (local(loaded.weight), local(loaded.seen)) == ([0.5, 0.5], [1, 2])
+    assert [copy.device[-5:] for copy in loaded.weight.values] == ["CPU:0", "CPU:1"]
+    assert loaded.scale(4.0).numpy() == 2
+    tf.saved_model.save(loaded, tmp_path / "again")
+    assert tf.saved_model.load(tmp_path / "again").scale(4.0).numpy() == 2

@@ -228,6 +228,8 @@ def test_program(program):
         ("Adam", {}, False),
         ("Adagrad", {}, False),
         ("Adadelta", {}, True),
+        ("Ftrl", {"l1_regularization_strength": 0.1, "beta": 0.3, "accum_name": "squares"}, True),
+        ("Ftrl", {"l2_shrinkage_regularization_strength": 0.2}, False),
         ("RMSProp", {"momentum": 0.5}, True),
         ("RMSProp", {"centered": True}, True),
     ],

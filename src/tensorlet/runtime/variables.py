@@ -217,11 +217,19 @@ class Variable(Operators, metaclass=_VariableType):
 
     @classmethod
     def without_value(
-        cls, dtype: dtypes.DType, shape: shapes.Shape, name: str, trainable: bool, *modes: Any
+        cls,
+        dtype: dtypes.DType,
+        shape: shapes.Shape,
+        name: str,
+        trainable: bool,
+        *modes: Any,
+        is_placed: bool = False,
     ) -> Variable:
-        """A variable for a checkpoint to fill: on the GPU in a GPU's scope, and otherwise on the host."""
+        """A variable for a checkpoint to fill. It is on the scope's device if that is a GPU, or if `is_placed`."""
         variable, options = object.__new__(cls), (trainable, None, *modes)
-        if state.eager_handler is not None and getattr(state.device, "device_type", None) == "GPU":
+        if state.eager_handler is not None and (
+            is_placed or getattr(state.device, "device_type", None) == "GPU"
+        ):
             variable._own_on_device(dtype, shape, name, options)
         else:
             variable._own(VariableState(dtype, shape, name), None, options)

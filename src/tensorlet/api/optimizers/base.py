@@ -49,7 +49,7 @@ def _clipped_by_norm(grads: Sequence[Any], limit: float) -> list[Any]:
     return [_with_values(grad, _values(grad) * cast(scale, grad.dtype)) for grad in grads]
 
 
-def _strategy_for(variables: Sequence[Variable]) -> Any:
+def strategy_for(variables: Sequence[Variable]) -> Any:
     """The strategy that must apply an update to every copy of the variables, unless it is doing so now."""
     if state.replica is not None:
         return None if state.replica.is_updating else state.replica.strategy
@@ -200,7 +200,7 @@ class Optimizer(AutoTrackable):
         variables = list(self._trainable_variables if trainable_variables is None else trainable_variables)
         if len(grads) != len(variables):
             raise ValueError(f"There are {len(grads)} gradients for {len(variables)} variables.")
-        if strategy := _strategy_for(variables):
+        if strategy := strategy_for(variables):
             strategy._apply_gradients(self, grads, variables)
             return
         self.build(variables)

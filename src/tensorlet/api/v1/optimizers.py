@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from tensorlet.api.optimizers.base import strategy_for
 from tensorlet.api.v1.graphs import add_to_collection
 from tensorlet.api.v1.variables import (
     Variable,
@@ -51,6 +53,8 @@ class Optimizer:
     _rule = ""
     #: For each slot, its first value.
     _slot_values: dict[str, float] = {}
+    #: What slots' variables are called, where that is not the optimizer's name.
+    _slot_names: dict[str, str | None] = {}
     #: Numbers, tensors or callables, with None where the gradient goes.
     _arguments: tuple[Any, ...] = ()
     _flags: dict[str, bool] = {}
@@ -100,7 +104,7 @@ class Optimizer:
                 if (id(variable), slot) not in self._slots:
                     made = _state_beside(
                         variable,
-                        f"{variable.name.partition(':')[0]}/{self._name}",
+                        f"{variable.name.partition(':')[0]}/{self._slot_names.get(slot) or self._name}",
                         lambda v=variable, first=first: raw.Fill(
                             v.shape, make_tensor(first, v.dtype.base_dtype)
                         ),
@@ -120,6 +124,15 @@ class Optimizer:
     def _finish(self) -> list[Any]:
         return []
 
+    def _apply_to_copies(self, strategy: Any, pairs: list[Any], global_step: Any, name: str | None) -> None:
+        # What a strategy expects of an optimizer. The slots are made in its scope, and so are mirrored.
+        step = SimpleNamespace(
+            build=self._prepare,
+            variables=[*self.variables(), *([] if global_step is None else [global_step])],
+            apply=lambda sums, variables: self.apply_gradients(zip(sums, variables), global_step, name),
+        )
+        strategy._apply_gradients(step, [grad for grad, _ in pairs], [variable for _, variable in pairs])
+
     def apply_gradients(
         self, grads_and_vars: Iterable[Any], global_step: Any = None, name: str | None = None
     ) -> Any:
@@ -127,7 +140,10 @@ class Optimizer:
         pairs = [(grad, variable) for grad, variable in grads_and_vars if grad is not None]
         if not pairs:
             raise ValueError("No gradients provided for any variable.")
-        self._prepare([variable for _, variable in pairs])
+        variables = [variable for _, variable in pairs]
+        if strategy := strategy_for(variables):
+            return self._apply_to_copies(strategy, pairs, global_step, name)
+        self._prepare(variables)
         with scopes.name_scope(name or self._name) as scope:
             updates = []
             for grad, variable in pairs:
@@ -212,6 +228,34 @@ class AdadeltaOptimizer(Optimizer):
     ) -> None:  # fmt: skip
         super().__init__(use_locking, name)
         self._arguments = (learning_rate, rho, epsilon, None)
+
+
+class FtrlOptimizer(Optimizer):
+    """Follows the regularized leader, which drives unhelpful weights to exactly zero."""
+
+    def __init__(
+        self, learning_rate: Any, learning_rate_power: float = -0.5, initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: float = 0.0, l2_regularization_strength: float = 0.0, use_locking: bool = False,
+        name: str = "Ftrl", accum_name: str | None = None, linear_name: str | None = None,
+        l2_shrinkage_regularization_strength: float = 0.0, beta: float | None = None,
+    ) -> None:  # fmt: skip
+        l1, l2 = l1_regularization_strength, l2_regularization_strength
+        shrinkage = l2_shrinkage_regularization_strength
+        if min(initial_accumulator_value, l1, l2, shrinkage, -learning_rate_power) < 0:
+            raise ValueError(
+                "The strengths and the first accumulator cannot be negative, nor learning_rate_power positive."
+            )
+        super().__init__(use_locking, name)
+
+        def l2_with_beta() -> Any:
+            return l2 + (beta or 0) / (2 * (learning_rate() if callable(learning_rate) else learning_rate))
+
+        self._rule = "FtrlV2" if shrinkage else "Ftrl"
+        self._arguments = (
+            None, learning_rate, l1, l2_with_beta if beta else l2, *[shrinkage] * bool(shrinkage), learning_rate_power,
+        )  # fmt: skip
+        self._slot_values = {"accum": initial_accumulator_value, "linear": 0.0}
+        self._slot_names = {"accum": accum_name, "linear": linear_name}
 
 
 class RMSPropOptimizer(Optimizer):

@@ -31,6 +31,7 @@ from tensorlet.saving.loading import loaded
 from tensorlet.saving.loading.restored_function import RestoredFunction
 from tensorlet.saving.options import LoadOptions
 from tensorlet.saving.trackable import Asset
+from tensorlet.transforms.distribute.contexts import place
 from tensorlet.transforms.tracing.concrete import ConcreteFunction
 from tensorlet.transforms.tracing.parameters import Parameters
 
@@ -204,7 +205,7 @@ class _Loader:
     def _make_variable(self, node: Any, name: str) -> Variable:
         saved = node.variable
         dtype, shape = tensors.dtype_from_enum(saved.dtype), tensors.shape_from_proto(saved.shape)
-        return Variable.without_value(
+        return getattr(place.strategy, "_variable_without_value", Variable.without_value)(
             dtype.base_dtype,
             shape,
             saved.name or "Variable",
@@ -352,6 +353,11 @@ class _Loader:
             parameters=parameters,
             **flat_call,
         )
+        made.replicated = {
+            position: variable
+            for position, number in enumerate(saved.bound_inputs)
+            if isinstance(variable := self._objects[number], Variable) and variable._distribute_strategy
+        }
         if failure:
             made.failure = failure
         return made

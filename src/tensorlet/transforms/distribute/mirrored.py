@@ -115,8 +115,22 @@ class MirroredStrategy(Strategy):
                 own = {"initial_value": value, "name": f"{first.name.partition(':')[0]}/replica_{number}"}
                 with device(name):
                     copies.append(create(**{**arguments, **own}))
-        is_local = first.synchronization is VariableSynchronization.ON_READ
+        return self._joined(copies)
+
+    def _joined(self, copies: Sequence[Variable]) -> DistributedVariable:
+        is_local = copies[0].synchronization is VariableSynchronization.ON_READ
         return (SyncOnReadVariable if is_local else MirroredVariable)(self, copies)
+
+    def _variable_without_value(
+        self, dtype: Any, shape: Any, name: str, *options: Any
+    ) -> DistributedVariable:
+        """Like `Variable.without_value`, with a copy for each replica."""
+        copies = []
+        for number, where in enumerate(self._devices):
+            own_name = f"{name}/replica_{number}" if number else name
+            with device(where):
+                copies.append(Variable.without_value(dtype, shape, own_name, *options, is_placed=True))
+        return self._joined(copies)
 
     def run(
         self, fn: Callable[..., Any], args: Sequence[Any] = (), kwargs: Any = None, options: Any = None

@@ -47,6 +47,8 @@ class ConcreteFunction(QuickCalls):
         num_positional_args: int | None = None,
     ) -> None:
         self.graph_function, self.captured_inputs = graph_function, list(captured_inputs)
+        #: By position among the captures, the variables of which each replica passes its own copy.
+        self.replicated: dict[int, Any] = {}
         self.structured_input_signature, self.structured_outputs = (
             structured_input_signature,
             structured_outputs,
@@ -194,7 +196,7 @@ class ConcreteFunction(QuickCalls):
     @cached_property
     def on_arrays(self) -> Callable[..., Any] | None:
         """A function from flat host arrays to the structured result, unless a capture is not on the host."""
-        if not all(isinstance(tensor, EagerTensor) for tensor in self.captured_inputs):
+        if self.replicated or not all(isinstance(tensor, EagerTensor) for tensor in self.captured_inputs):
             return None
         if hasattr(self.graph_function, "proto"):
             self._check_signatures()
@@ -214,7 +216,10 @@ class ConcreteFunction(QuickCalls):
         paths = [t._array for t in tensors if t.dtype is dtypes.string and isinstance(t, EagerTensor)]
         # A loaded model may read the paths that its caller passes.
         with using(fed=state.fed or paths) if paths else nullcontext():
-            outputs = self.graph_function(*tensors, *self.captured_inputs)
+            captured = list(self.captured_inputs)
+            for position, variable in self.replicated.items():
+                captured[position] = variable.handle
+            outputs = self.graph_function(*tensors, *captured)
         if not outputs and self.structured_outputs is None:
             # A session needs something to run.
             return (
