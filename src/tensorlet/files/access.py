@@ -39,12 +39,28 @@ _ERRNO_OF_CLASS: dict[type, int] = {
     NotADirectoryError: errno.ENOTDIR,
     TimeoutError: errno.ETIMEDOUT,
 }
+# The clients behind remote filesystems have errors of their own, and are not imported to name them.
+_BY_CLIENT_ERROR = {
+    "botocore.NoCredentialsError": errors.UnauthenticatedError,
+    "botocore.ConnectionError": errors.UnavailableError,
+    "botocore.HTTPClientError": errors.UnavailableError,
+    "botocore.ParamValidationError": errors.InvalidArgumentError,
+    "botocore.BotoCoreError": errors.UnknownError,
+    "botocore.ClientError": errors.UnknownError,
+    "aiohttp.ClientConnectionError": errors.UnavailableError,
+    "aiohttp.ClientError": errors.UnknownError,
+    "fsspec.FSTimeoutError": errors.DeadlineExceededError,
+    "gcsfs.HttpError": errors.UnknownError,
+    "google.GoogleAuthError": errors.UnauthenticatedError,
+    "azure.ServiceRequestError": errors.UnavailableError,
+    "azure.AzureError": errors.UnknownError,
+}
 _WILDCARD = re.compile(r"[*?[\\]")
 
 
 @contextlib.contextmanager
 def reporting(path: str) -> Iterator[None]:
-    """Turns an `OSError` into the matching one of `tf.errors`."""
+    """Turns an `OSError`, or the error of a remote store's client, into the matching one of `tf.errors`."""
     try:
         yield
     except OSError as error:
@@ -53,6 +69,11 @@ def reporting(path: str) -> Iterator[None]:
         raise _BY_ERRNO.get(number, errors.UnknownError)(f"{path}; {reason}") from None
     except NotImplementedError:
         raise errors.UnimplementedError(f"{path}; its filesystem does not support this operation") from None
+    except Exception as error:
+        for family in type(error).__mro__:
+            if kind := _BY_CLIENT_ERROR.get(f"{family.__module__.partition('.')[0]}.{family.__name__}"):
+                raise kind(f"{path}; {error}") from error
+        raise
 
 
 @contextlib.contextmanager
