@@ -187,9 +187,9 @@ def full(shape: Sequence[int], value: Any, dtype: Any) -> Symbol:
 def reshape(x: Any, shape: Any) -> Symbol:
     x = lift(x)
     sizes = [operator.index(size) for size in ((shape,) if np.ndim(shape) == 0 else shape)]
-    if -1 in sizes and math.prod(sizes):
-        others = math.prod(sizes)
-        sizes[sizes.index(-1)] = x.size // -others
+    product: int = math.prod(sizes)
+    if -1 in sizes and product:
+        sizes[sizes.index(-1)] = x.size // -product
     if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
         raise ValueError(f"cannot reshape {x.shape} to {shape}")
     if x.op == "constant" and x.size <= 4096:

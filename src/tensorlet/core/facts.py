@@ -128,8 +128,10 @@ def _with_entries(bound: Bound, inputs: Sequence[Fact], outputs: list[Fact]) -> 
     arrays = []
     for argument, fact in zip(bound.input_arguments, inputs):
         if argument.name in bound.op.moves:
-            marked = [_UNKNOWN if item is None else item for item in fact.items() or ()]
-            arrays.append(np.array(marked, np.int64).reshape(fact.shape or ()))
+            marked: Any = np.array(
+                [_UNKNOWN if item is None else item for item in fact.items() or ()], np.int64
+            )
+            arrays.append(marked.reshape(fact.shape or ()))
         elif fact.value is None:
             return outputs
         else:
