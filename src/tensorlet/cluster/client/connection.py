@@ -93,6 +93,9 @@ class Connection:
             for task, peer in peers.items():
                 definition = copied(server_def)
                 definition.job_name, definition.task_index, definition.port = *task, 0
+                experimental = definition.default_session_config.experimental
+                # With none named, each TensorFlow worker would lead its own collectives.
+                experimental.collective_group_leader = experimental.collective_group_leader or str(min(peers))
                 fields = {
                     "context_id": self._id,
                     "server_def": definition,

@@ -125,4 +125,5 @@ class Listener(grpc.GenericRpcHandler):
 
     def stop(self, grace: float) -> None:
         """Frees the port. Calls in progress get this long to finish."""
-        self._server.stop(grace).wait()
+        # gRPC would also wait for a frozen peer to acknowledge the end of its connection.
+        self._server.stop(grace).wait(2 * grace)
