@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -17,86 +16,28 @@ from tensorlet.core.facts import Fact
 from tensorlet.core.gradients import Like
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Dim, Shape
-from tensorlet.ops.containers import TensorList, zeros
+from tensorlet.ops.containers import TensorList
+from tensorlet.ops.list_items import (
+    blank_item,
+    checked,
+    concatenated,
+    fitting,
+    in_range,
+    integers_of,
+    natural,
+    rows_of,
+    scattered,
+    shape_from,
+    stacked,
+    tail,
+)
 
 _SHAPED = "element_dtype: type, shape_type: indices"
-
-
-def _shape_from(sizes: Array) -> Shape:
-    items = sizes.tolist()
-    if items == -1:
-        return None
-    if sizes.ndim != 1 or min(items, default=0) < -1:
-        raise InvalidArgumentError(
-            f"An element shape must be a vector of sizes or the scalar -1, not {items}"
-        )
-    return tuple([None if size < 0 else size for size in items])
 
 
 def shape_argument(shape: Shape) -> Any:
     """A shape in the form that the `element_shape` inputs take."""
     return np.array(-1 if shape is None else [-1 if size is None else size for size in shape], np.int32)
-
-
-def _checked(handle: Any, dtype: DType | None = None) -> TensorList:
-    if type(handle) is not TensorList:
-        raise InvalidArgumentError(f"The input handle is not a list, but {handle!r:.100}")
-    if dtype is not None and handle.dtype is not dtype:
-        raise InvalidArgumentError(
-            f"Invalid data types: the list holds {handle.dtype.name}, not {dtype.name}"
-        )
-    return handle
-
-
-def _fitting(shape: Shape, item: Array) -> Array:
-    if shape != item.shape and not shapes.compatible(shape, item.shape):
-        raise InvalidArgumentError(
-            f"An item of shape {list(item.shape)} does not fit a list of {shapes.TensorShape.of(shape)} items"
-        )
-    return item
-
-
-def _natural(scalar: Array, what: str) -> int:
-    value = scalar.item() if scalar.size == 1 else -1
-    if value < 0:
-        raise InvalidArgumentError(f"{what} must be a scalar that is not negative, but is {scalar}")
-    return value
-
-
-def _in_range(handle: TensorList, index: int) -> int:
-    if not 0 <= index < handle.size:
-        raise InvalidArgumentError(f"Trying to access element {index} in a list with {handle.size} elements")
-    return index
-
-
-def _rows(tensor: Array) -> list[Array]:
-    if not tensor.ndim:
-        raise InvalidArgumentError("The tensor must be at least a vector, but is a scalar")
-    return [tensor[row, ...] for row in range(len(tensor))]
-
-
-def _blank(handle: TensorList, element_shape: Array, others: Sequence[Array] | None = None) -> Array:
-    """What an unset item reads as. Its shape comes from the list, the request and the items that are set."""
-    shape = shapes.merge(handle.shape, _shape_from(element_shape))
-    if not shapes.is_known(shape):
-        for item in handle.items if others is None else others:
-            shape = shape if item is None else shapes.merge(shape, item.shape)
-    if not shapes.is_known(shape):
-        raise InvalidArgumentError(
-            "Cannot read an empty list or an uninitialized item, as the element shape is not fully defined: "
-            f"{shapes.TensorShape.of(shape)}"
-        )
-    return zeros(shape, handle.dtype)
-
-
-def _stacked(handle: TensorList, items: list[Array], element_shape: Array) -> Array:
-    if not items or any(item is None for item in items):
-        blank = _blank(handle, element_shape, items)
-        if not items:
-            return zeros((0, *blank.shape), handle.dtype)
-        items = [blank if item is None else item for item in items]
-    _fitting(_shape_from(element_shape), items[0])
-    return np.stack(items)
 
 
 def _list_of(dtype: DType, shape: Shape) -> Fact:
@@ -120,18 +61,12 @@ def _with_item(handle: Fact, shape: Shape, dtype: DType) -> Fact:
     return _same_list(handle)
 
 
-def _tail(shape: Shape) -> Shape:
-    if shape == ():
-        raise ValueError("Shape must be at least rank 1 but is rank 0")
-    return None if shape is None else shape[1:]
-
-
 def _under(rows: Dim, shape: Shape) -> Shape:
     return None if shape is None else (rows, *shape)
 
 
 def _row_sizes(like: Like) -> Any:
-    return (like.shape or ())[1:] if shapes.is_known(_tail(like.shape)) else like.sizes()[1:]
+    return (like.shape or ())[1:] if shapes.is_known(tail(like.shape)) else like.sizes()[1:]
 
 
 def _sizes_of(handle: Any) -> Any:
@@ -147,7 +82,7 @@ def _new_shape(element_shape: Fact, count: Fact, *, element_dtype: DType) -> Fac
     shape=_new_shape,
 )
 def empty(element_shape: Array, max_num_elements: Array, *, element_dtype: DType) -> TensorList:
-    return TensorList(element_dtype, _shape_from(element_shape), max_size=max_num_elements.item())
+    return TensorList(element_dtype, shape_from(element_shape), max_size=max_num_elements.item())
 
 
 @op(
@@ -155,12 +90,12 @@ def empty(element_shape: Array, max_num_elements: Array, *, element_dtype: DType
     shape=_new_shape,
 )
 def reserve(element_shape: Array, num_elements: Array, *, element_dtype: DType) -> TensorList:
-    size = _natural(num_elements, "num_elements")
-    return TensorList(element_dtype, _shape_from(element_shape)).resized(size)
+    size = natural(num_elements, "num_elements")
+    return TensorList(element_dtype, shape_from(element_shape)).resized(size)
 
 
 def _from_tensor_shape(tensor: Fact, element_shape: Fact) -> Fact:
-    shapes.merge(_tail(tensor.shape), element_shape.as_shape())
+    shapes.merge(tail(tensor.shape), element_shape.as_shape())
     return _list_of(tensor.dtype, element_shape.as_shape())
 
 
@@ -169,7 +104,7 @@ def _from_tensor_shape(tensor: Fact, element_shape: Fact) -> Fact:
     shape=_from_tensor_shape,
 )
 def from_tensor(tensor: Array, element_shape: Array, *, element_dtype: DType) -> TensorList:
-    rows, shape = _rows(tensor), _shape_from(element_shape)
+    rows, shape = rows_of(tensor), shape_from(element_shape)
     shapes.merge(shape, tensor.shape[1:])
     return TensorList(element_dtype, shape, rows)
 
@@ -184,7 +119,7 @@ def _(grad: Any, tensor_like: Like) -> Any:
 
 @op("TensorListLength(input_handle: variant) -> length: int32", shape=lambda handle: (), differentiable=False)
 def length(handle: Any) -> int:
-    return _checked(handle).size
+    return checked(handle).size
 
 
 @op(
@@ -192,7 +127,7 @@ def length(handle: Any) -> int:
     differentiable=False,
 )
 def element_shape(handle: Any) -> Array:
-    return shape_argument(_checked(handle).shape)
+    return shape_argument(checked(handle).shape)
 
 
 @element_shape.shape
@@ -206,7 +141,7 @@ def _(handle: Fact) -> Fact | None:
     shape=lambda handle, size: _same_list(handle),
 )
 def resize(handle: Any, size: Array) -> TensorList:
-    return _checked(handle).resized(_natural(size, "size"))
+    return checked(handle).resized(natural(size, "size"))
 
 
 @resize.gradient("input_handle")
@@ -219,9 +154,9 @@ def _(grad: Any, input_handle: Any) -> Any:
     shape=lambda handle, tensor: _with_item(handle, tensor.shape, tensor.dtype),
 )
 def push_back(handle: Any, tensor: Array, *, element_dtype: DType) -> TensorList:
-    if 0 <= _checked(handle, element_dtype).max_size <= handle.size:
+    if 0 <= checked(handle, element_dtype).max_size <= handle.size:
         raise InvalidArgumentError(f"Tried to push an item into a full list of {handle.max_size}")
-    return handle.set(handle.size, _fitting(handle.shape, tensor))
+    return handle.set(handle.size, fitting(handle.shape, tensor))
 
 
 @push_back.gradient("input_handle", "tensor")
@@ -242,10 +177,10 @@ def _read_shape(handle: Fact, element_shape: Fact, element_dtype: DType) -> Fact
     ),
 )
 def pop_back(handle: Any, element_shape: Array, *, element_dtype: DType) -> tuple[TensorList, Array]:
-    if not _checked(handle, element_dtype).size:
+    if not checked(handle, element_dtype).size:
         raise InvalidArgumentError("Trying to pop from an empty list")
     item = handle.get(handle.size - 1)
-    return handle.resized(handle.size - 1), _blank(handle, element_shape, ()) if item is None else item
+    return handle.resized(handle.size - 1), blank_item(handle, element_shape, ()) if item is None else item
 
 
 @pop_back.gradient("input_handle")
@@ -262,8 +197,8 @@ def _(grads: list[Any], output_handle: Any, tensor: Any) -> Any:
     shape=lambda handle, index, sizes, *, element_dtype: _read_shape(handle, sizes, element_dtype),
 )
 def get_item(handle: Any, index: Array, element_shape: Array, *, element_dtype: DType) -> Array:
-    item = _checked(handle, element_dtype).get(_in_range(handle, index.item()))
-    return _blank(handle, element_shape) if item is None else item
+    item = checked(handle, element_dtype).get(in_range(handle, index.item()))
+    return blank_item(handle, element_shape) if item is None else item
 
 
 def _unset_like(handle: Any, dtype: DType) -> Any:
@@ -283,9 +218,9 @@ def _(grad: Any, input_handle: Any, index: Any) -> Any:
 def set_item(
     handle: Any, index: Array, item: Array, *, element_dtype: DType, resize_if_index_out_of_bounds: bool
 ) -> TensorList:
-    _checked(handle, element_dtype)
-    position = _natural(index, "index") if resize_if_index_out_of_bounds else _in_range(handle, index.item())
-    return handle.set(position, _fitting(handle.shape, item))
+    checked(handle, element_dtype)
+    position = natural(index, "index") if resize_if_index_out_of_bounds else in_range(handle, index.item())
+    return handle.set(position, fitting(handle.shape, item))
 
 
 @set_item.gradient("input_handle")
@@ -311,11 +246,11 @@ def _(grad: Any, index: Any, item_like: Like) -> Any:
     "TensorListStack(input_handle: variant, element_shape: int32; num_elements: int = -1) -> tensor: element_dtype"
 )
 def stack(handle: Any, element_shape: Array, *, element_dtype: DType, num_elements: int) -> Array:
-    if num_elements not in (-1, _checked(handle, element_dtype).size):
+    if num_elements not in (-1, checked(handle, element_dtype).size):
         raise InvalidArgumentError(
             f"Expected a list with {num_elements} elements, but got one with {handle.size}"
         )
-    return _stacked(handle, handle.items, element_shape)
+    return stacked(handle, handle.items, element_shape)
 
 
 @stack.shape
@@ -326,20 +261,14 @@ def _(handle: Fact, element_shape: Fact, *, element_dtype: DType, num_elements: 
 
 @stack.gradient("input_handle")
 def _(grad: Any) -> Any:
-    return raw.TensorListFromTensor(grad, shape_argument(_tail(grad._shape)))
-
-
-def _vector(indices: Array, what: str) -> list[int]:
-    if indices.ndim != 1:
-        raise InvalidArgumentError(f"{what} must be a vector, but has shape {list(indices.shape)}")
-    return indices.tolist()
+    return raw.TensorListFromTensor(grad, shape_argument(tail(grad._shape)))
 
 
 @op("TensorListGather(input_handle: variant, indices: int32, element_shape: int32) -> values: element_dtype")
 def gather(handle: Any, indices: Array, element_shape: Array, *, element_dtype: DType) -> Array:
-    _checked(handle, element_dtype)
-    items = [handle.get(_in_range(handle, index)) for index in _vector(indices, "indices")]
-    return _stacked(handle, items, element_shape)
+    checked(handle, element_dtype)
+    items = [handle.get(in_range(handle, index)) for index in integers_of(indices, "indices")]
+    return stacked(handle, items, element_shape)
 
 
 @gather.shape
@@ -356,15 +285,6 @@ def _(grad: Any, input_handle: Any, indices: Any) -> Any:
     return raw.TensorListScatterIntoExistingList(_unset_like(input_handle, grad.dtype), sums, distinct)
 
 
-def _scattered(handle: TensorList, tensor: Array, indices: Array) -> TensorList:
-    rows, places = _rows(tensor), _vector(indices, "indices")
-    if len(rows) != len(places) or min(places, default=0) < 0:
-        raise InvalidArgumentError(f"Expected {len(rows)} indices that are not negative, but got {indices}")
-    for place, row in zip(places, rows):
-        handle = handle.set(place, _fitting(handle.shape, row))
-    return handle
-
-
 def _gathered_back(grad: Any, indices: Any, tensor_like: Like) -> Any:
     return raw.TensorListGather(grad, indices, _row_sizes(tensor_like), element_dtype=tensor_like.dtype)
 
@@ -372,10 +292,10 @@ def _gathered_back(grad: Any, indices: Any, tensor_like: Like) -> Any:
 @op(
     "TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, indices: int32) "
     "-> output_handle: variant",
-    shape=lambda handle, tensor, indices: _with_item(handle, _tail(tensor.shape), tensor.dtype),
+    shape=lambda handle, tensor, indices: _with_item(handle, tail(tensor.shape), tensor.dtype),
 )
 def scatter_into(handle: Any, tensor: Array, indices: Array, *, element_dtype: DType) -> TensorList:
-    return _scattered(_checked(handle, element_dtype), tensor, indices)
+    return scattered(checked(handle, element_dtype), tensor, indices)
 
 
 @scatter_into.gradient("input_handle")
@@ -390,7 +310,7 @@ def _(grad: Any, input_handle: Any, indices: Any, tensor_like: Like) -> Any:
     shape=lambda tensor, indices, sizes: _from_tensor_shape(tensor, sizes),
 )
 def scatter(tensor: Array, indices: Array, element_shape: Array, *, element_dtype: DType) -> TensorList:
-    return _scattered(TensorList(element_dtype, _shape_from(element_shape)), tensor, indices)
+    return scattered(TensorList(element_dtype, shape_from(element_shape)), tensor, indices)
 
 
 @op(
@@ -404,8 +324,8 @@ def scatter_v2(
     count = num_elements.item()
     if count < -1 or 0 <= count <= indices.max(initial=-1):
         raise InvalidArgumentError(f"Cannot scatter to the indices {indices} of a list of size {count}")
-    handle = TensorList(element_dtype, _shape_from(element_shape)).resized(max(count, 0))
-    return _scattered(handle, tensor, indices)
+    handle = TensorList(element_dtype, shape_from(element_shape)).resized(max(count, 0))
+    return scattered(handle, tensor, indices)
 
 
 for _scatter in (scatter_into, scatter, scatter_v2):
@@ -418,12 +338,12 @@ for _scatter in (scatter_into, scatter, scatter_v2):
     shape=lambda tensor, sizes, lengths: _list_of(tensor.dtype, sizes.as_shape()),
 )
 def split(tensor: Array, element_shape: Array, lengths: Array, *, element_dtype: DType) -> TensorList:
-    counts, shape = _vector(lengths, "lengths"), _shape_from(element_shape)
+    counts, shape = integers_of(lengths, "lengths"), shape_from(element_shape)
     if not tensor.ndim or min(counts, default=0) < 0 or sum(counts) != len(tensor):
         raise InvalidArgumentError(
             f"Cannot split a tensor of shape {list(tensor.shape)} into lengths {counts}"
         )
-    shapes.merge(_tail(shape), tensor.shape[1:])
+    shapes.merge(tail(shape), tensor.shape[1:])
     return TensorList(element_dtype, shape, [tensor[a:b] for a, b in pairwise([0, *accumulate(counts)])])
 
 
@@ -433,29 +353,8 @@ def _(grad: Any, tensor_like: Like, lengths: Any) -> Any:
     return raw.TensorListConcatV2(grad, sizes, lengths, element_dtype=tensor_like.dtype)[0]
 
 
-def _concatenated(handle: TensorList, element_shape: Shape, leading: list[int]) -> tuple[Array, Array]:
-    shape, items = shapes.merge(handle.shape, element_shape), handle.items
-    present = [item for item in items if item is not None]
-    rest = _tail(shape)
-    for item in present:
-        rest = shapes.merge(rest, _tail(item.shape))
-    if not shapes.is_known(rest):
-        raise InvalidArgumentError("All except the first dimension must be known to join unset or no items")
-    rows = shape[0] if shape else None
-    if rows is None and not leading and len({len(item) for item in present}) == 1:
-        rows = len(present[0])
-    for index, item in enumerate(items):
-        if item is None and rows is None and index >= len(leading):
-            raise InvalidArgumentError(f"The item {index} is uninitialized, and its length is not known")
-        if item is None:
-            items[index] = zeros((leading[index] if rows is None else rows, *rest), handle.dtype)
-    return np.concatenate(items or [zeros((0, *rest), handle.dtype)]), np.array(
-        list(map(len, items)), np.int64
-    )
-
-
 def _concat_shapes(handle: Fact, shape: Shape, dtype: DType) -> tuple[Shape, Shape]:
-    return _under(None, _tail(_item_shape(handle, shape, dtype))), (None,)
+    return _under(None, tail(_item_shape(handle, shape, dtype))), (None,)
 
 
 @op(
@@ -465,7 +364,7 @@ def _concat_shapes(handle: Fact, shape: Shape, dtype: DType) -> tuple[Shape, Sha
     ),
 )
 def concat(handle: Any, *, element_dtype: DType, element_shape: Shape) -> tuple[Array, Array]:
-    return _concatenated(_checked(handle, element_dtype), element_shape, [])
+    return concatenated(checked(handle, element_dtype), element_shape, [])
 
 
 @op(
@@ -476,8 +375,8 @@ def concat(handle: Any, *, element_dtype: DType, element_shape: Shape) -> tuple[
     ),
 )
 def concat_v2(handle: Any, sizes: Array, leading_dims: Array, *, element_dtype: DType) -> tuple[Array, Array]:
-    leading = _vector(leading_dims, "leading_dims")
-    return _concatenated(_checked(handle, element_dtype), _shape_from(sizes), leading)
+    leading = integers_of(leading_dims, "leading_dims")
+    return concatenated(checked(handle, element_dtype), shape_from(sizes), leading)
 
 
 for _concat in (concat, concat_v2):
@@ -493,7 +392,7 @@ for _concat in (concat, concat_v2):
 )
 def concat_lists(input_a: Any, input_b: Any, *, element_dtype: DType) -> Any:
     def join(first: Any, second: Any) -> TensorList:
-        shape = shapes.merge(_checked(first, element_dtype).shape, _checked(second, element_dtype).shape)
+        shape = shapes.merge(checked(first, element_dtype).shape, checked(second, element_dtype).shape)
         return TensorList(element_dtype, shape, first.items + second.items)
 
     shapes.merge(np.shape(input_a), np.shape(input_b))
@@ -506,7 +405,7 @@ def concat_lists(input_a: Any, input_b: Any, *, element_dtype: DType) -> Any:
     differentiable=False,
 )
 def push_back_batch(handles: Any, tensor: Array, *, element_dtype: DType) -> Array:
-    rows = _rows(tensor)
+    rows = rows_of(tensor)
     if np.shape(handles) != (len(rows),):
         raise InvalidArgumentError(
             f"Expected a vector of {len(rows)} lists, not shape {list(np.shape(handles))}"

@@ -7,7 +7,8 @@ from typing import Any
 from tensorlet.core.conversion import make_tensor
 from tensorlet.core.indexing import slice_arguments
 from tensorlet.core.registry import raw
-from tensorlet.runtime.variables import Variable, _first_value
+from tensorlet.runtime.graph_variables import first_value
+from tensorlet.runtime.variables import Variable
 
 
 class RefVariable(Variable):
@@ -18,7 +19,7 @@ class RefVariable(Variable):
     ) -> None:
         with graph.control_dependencies(None), graph.name_scope(name or "Variable") as scope:
             with graph.name_scope("Initializer"):
-                value, known = _first_value(initial, dtype, shape)
+                value, known = first_value(initial, dtype, shape)
                 self._initial_value = graph.adopt(value)
             reference = raw.VariableV2(dtype=value.dtype.base_dtype, shape=known, name=scope)
             self._describe(reference, reference.dtype, known, reference.name, options)

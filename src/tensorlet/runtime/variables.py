@@ -13,14 +13,15 @@ from typing import Any
 
 from tensorlet.core import dtypes, registry, shapes
 from tensorlet.core.arrays import box
-from tensorlet.core.conversion import convert_to_tensor, make_tensor
+from tensorlet.core.conversion import make_tensor
 from tensorlet.core.dispatch import dispatch, state, using
 from tensorlet.core.indexing import get_item, slice_arguments
 from tensorlet.core.operators import Operators
 from tensorlet.core.registry import raw
 from tensorlet.core.resources import VariableState
 from tensorlet.core.specs import IndexedSlices
-from tensorlet.core.tensor import EagerTensor, Tensor
+from tensorlet.core.tensor import EagerTensor
+from tensorlet.runtime.graph_variables import InGraph, first_value
 
 
 class VariableSynchronization(enum.Enum):
@@ -91,15 +92,12 @@ class _VariableType(type):
         return create(**{**dict(zip(names, constructor.__defaults__)), **dict(zip(names, args)), **kwargs})
 
 
-class Variable(Operators, metaclass=_VariableType):
+class Variable(InGraph, Operators, metaclass=_VariableType):
     """A tensor whose value can be replaced. Tapes watch the trainable ones unasked."""
 
     #: None for a variable whose handle is symbolic, or is not in host memory.
     state: VariableState | None
     handle: Any
-    #: In a TF1-style graph: the node that sets the first value, and that value.
-    initializer: Any = None
-    _initial_value: Any = None
     #: What an update returns stands for this variable, and is read after that node.
     _whole: Variable | None = None
     _update: Any = None
@@ -140,7 +138,7 @@ class Variable(Operators, metaclass=_VariableType):
             for key in dict.fromkeys([*default, *["trainable_variables"] * self.trainable]):
                 graph.collections.setdefault(key, []).append(self)
             return
-        value, known = _first_value(initial_value, dtype, shape)
+        value, known = first_value(initial_value, dtype, shape)
         prefix = getattr(state, "name_scope", "") if graph is None else graph._prefix
         if state.eager_handler is None:
             self._own(
@@ -250,69 +248,10 @@ class Variable(Operators, metaclass=_VariableType):
         variable._describe(handle, dtype, shape, name, (trainable, None, None, None))
         return variable
 
-    def _add_to_graph(
-        self, graph: Any, initial: Any, dtype: Any, shape: Any, name: str | None, options: Any
-    ) -> None:
-        with (
-            graph.control_dependencies(None),
-            graph.name_scope(name or "Variable") as scope,
-            using(recorders=()),
-        ):
-            with graph.name_scope("Initializer"):
-                value, known = _first_value(initial, dtype, shape)
-                self._initial_value = convert_to_tensor(value)
-                if isinstance(value, EagerTensor):
-                    self._initial_value = graph.constant(value, "initial_value")
-            dtype = value.dtype.base_dtype
-            handle = raw.VarHandleOp(dtype=dtype, shape=known, shared_name=scope[:-1], name=scope)
-            self._describe(handle, dtype, known, handle.name, options)
-            self.initializer = raw.AssignVariableOp(handle, self._initial_value, name="Assign")
-            with graph.name_scope("Read"):
-                self._snapshot = raw.ReadVariableOp(handle, dtype=dtype)
-
-    def _find_in_graph(self, proto: Any, import_scope: str | None) -> None:
-        graph: Any = state.handler
-        if graph is None or not graph.builds_graph:
-            raise ValueError("A variable can be made from a `variable_def` only in a graph.")
-
-        def find(name: str) -> Any:
-            node, _, index = (f"{import_scope}/{name}" if import_scope else name).partition(":")
-            return graph.by_name[node].output(int(index)) if index else graph.by_name[node]
-
-        handle = find(proto.variable_name)
-        options = (proto.trainable, None, proto.synchronization, proto.aggregation)
-        self._describe(handle, handle.op.attrs["dtype"], handle.op.attrs["shape"], handle.name, options)
-        self.initializer = find(proto.initializer_name.partition(":")[0])
-        self._initial_value = find(proto.initial_value_name) if proto.initial_value_name else None
-        self._snapshot = find(proto.snapshot_name)
-
     @staticmethod
     def from_proto(variable_def: Any, import_scope: str | None = None) -> Variable:
         """The variable of the default graph that a `VariableDef` describes."""
         return Variable(variable_def=variable_def, import_scope=import_scope)
-
-    def to_proto(self, export_scope: str | None = None) -> Any:
-        """A `VariableDef`, or None if the variable is outside `export_scope`."""
-        from tensorlet.formats import protos
-
-        if self.initializer is None:
-            raise RuntimeError("Only a variable of a tf.Graph has a VariableDef.")
-        if export_scope and not self.name.startswith(export_scope):
-            return None
-        parts = {
-            "variable_name": self.handle,
-            "initializer_name": self.initializer,
-            "initial_value_name": self._initial_value,
-            "snapshot_name": self._snapshot,
-        }
-        prefix = f"{export_scope}/" if export_scope else ""
-        return protos.VariableDef(
-            **{key: part.name.removeprefix(prefix) for key, part in parts.items() if part is not None},
-            is_resource=True,
-            trainable=self.trainable,
-            synchronization=self.synchronization.value,
-            aggregation=self.aggregation.value,
-        )
 
     @property
     def shape(self) -> shapes.TensorShape:
@@ -328,24 +267,6 @@ class Variable(Operators, metaclass=_VariableType):
     @property
     def device(self) -> str:
         return self.handle.device
-
-    @property
-    def op(self) -> Any:
-        return self._update or self.handle.op
-
-    @property
-    def graph(self) -> Any:
-        return self.handle.graph
-
-    @property
-    def initial_value(self) -> Any:
-        if self._initial_value is None:
-            raise RuntimeError("Only a variable of a tf.Graph keeps its initial value.")
-        return self._initial_value
-
-    def initialized_value(self) -> Any:
-        """The value, read after the initializer has run."""
-        return self._after(self.initializer, True).read_value()
 
     def is_initialized(self, name: str | None = None) -> Any:
         return raw.VarIsInitializedOp(self.handle, name=name)
@@ -378,18 +299,6 @@ class Variable(Operators, metaclass=_VariableType):
         """A copy of the current value."""
         return self._eager_value().numpy()
 
-    def eval(self, session: Any = None) -> Any:
-        """The value in a session."""
-        if self.state is not None:
-            raise RuntimeError("eval() is for a variable of a tf.Graph. Use numpy().")
-        return self.read_value().eval(session=session)
-
-    def load(self, value: Any, session: Any = None) -> None:
-        """Sets the value in a session."""
-        if self.initializer is None:
-            raise RuntimeError("load() is for a variable of a tf.Graph. Use assign().")
-        self.initializer.run({self.initializer.inputs[1]: value}, session)
-
     def _after(self, node: Any, read_value: bool) -> Any:
         """What an update returns: the variable as it is afterwards, or the update's node."""
         if not read_value:
@@ -402,16 +311,6 @@ class Variable(Operators, metaclass=_VariableType):
         elif not node.graph.building_function:
             updated._update, updated._snapshot = node, None
         return updated
-
-    def _as_graph_element(self) -> Any:
-        """What a session fetches for this variable."""
-        if self.state is None and getattr(self, "_snapshot", None) is None:
-            graph = self.graph
-            was_finalized, graph.finalized = graph.finalized, False
-            with graph.as_default(), graph.control_dependencies(None):
-                self._snapshot = self.read_value()
-            graph.finalized = was_finalized
-        return getattr(self, "_snapshot", None)
 
     def assign(
         self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
@@ -552,19 +451,6 @@ class Variable(Operators, metaclass=_VariableType):
         if not self.state.is_initialized:
             return text + ", numpy=<unavailable>>"
         return f"{text}, numpy={EagerTensor(self.state.peek(), self.dtype)._text(repr)}>"
-
-
-def _first_value(initial: Any, dtype: Any, shape: Any) -> tuple[Tensor, shapes.Shape]:
-    """A new variable's value, and the shape that all its values must have."""
-    dtype = None if dtype is None else dtypes.as_dtype(dtype).base_dtype
-    value = make_tensor(initial() if callable(initial) else initial, dtype)
-    if shape is None:
-        return value, value._shape
-    if not shapes.compatible(shapes.as_shape(shape), value._shape):
-        raise ValueError(
-            f"The initial value's shape {value.shape} does not fit the `shape` argument {shape}."
-        )
-    return value, shapes.as_shape(shape)
 
 
 def _rebuild(cls: type[Variable], value: Any, shape: shapes.Shape, name: str, options: Any) -> Variable:

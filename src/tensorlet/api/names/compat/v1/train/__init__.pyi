@@ -35,6 +35,7 @@ from tensorlet.api.v1.variables import create_global_step as create_global_step
 from tensorlet.api.v1.variables import get_global_step as get_global_step
 from tensorlet.api.v1.variables import get_or_create_global_step as get_or_create_global_step
 from tensorlet.api.v1.variables import global_step as global_step
+from tensorlet.api.v1.warm_starts import init_from_checkpoint as init_from_checkpoint
 from tensorlet.cluster.spec import ClusterSpec as ClusterSpec
 from tensorlet.formats.protos import BytesList as BytesList
 from tensorlet.formats.protos import ClusterDef as ClusterDef
