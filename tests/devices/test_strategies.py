@@ -61,7 +61,9 @@ def train(strategy, make_optimizer, outer=lambda f: f, inner=lambda f: f):
 
 
 @pytest.mark.parametrize("make_optimizer", [lambda: SGD(0.1, 0.9), lambda: Adam(0.1, global_clipnorm=1.0)])
-@pytest.mark.parametrize("options", [{}, {"outer": tf.function}, {"inner": tf.function}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"outer": tf.function}, {"inner": tf.function}], ids=["eager", "outer", "inner"]
+)
 def test_two_replicas_train_as_one_device_does_on_the_joined_batch(strategy, make_optimizer, options):
     alone, _, expected = train(tf.distribute.get_strategy(), make_optimizer)
     model, optimizer, losses = train(strategy, make_optimizer, **options)
