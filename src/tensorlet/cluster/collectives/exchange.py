@@ -121,12 +121,12 @@ class Exchange:
 
     def complete_group(self, request: Any, check: Any = None) -> dict[str, Any]:
         device, size = request.device_attributes, request.group_size
-        Task.of(device.name)
+        Task.of(name := device.name)
         if size < 1:
             raise errors.InvalidArgumentError(f"A group needs a positive size, not {size}.")
         with self._changed:
             group = self._groups.get(request.group_key) or _Group(size)
-            is_known = group.size == size and group.members.get(device.name) == device
+            is_known = group.size == size and group.members.get(name) == device
             # A stranger to a full group, such as a restarted member, begins a new one.
             if not group.members or (len(group.members) == group.size and not is_known):
                 group = self._groups[request.group_key] = _Group(size)
@@ -134,20 +134,20 @@ class Exchange:
                 raise errors.InvalidArgumentError(
                     f"The members of group {request.group_key} disagree on its size: {group.size} and {size}."
                 )
-            group.members[device.name] = device
+            group.members[name] = device
             self._changed.notify_all()
             try:
                 wait_for(self._changed, lambda: len(group.members) == size, check or self._check_present)
             finally:
                 # The device may have asked again by now.
-                if len(group.members) < size and group.members.get(device.name) is device:
-                    del group.members[device.name]
+                if len(group.members) < size and group.members.get(name) is device:
+                    del group.members[name]
         return {
             "group_key": request.group_key,
             "group_size": size,
             "device_type": request.device_type,
             "num_tasks": len(set(map(Task.of, group.members))),
-            "device_attributes": [group.members[name] for name in group.ranked],
+            "device_attributes": [group.members[each] for each in group.ranked],
         }
 
     def complete_instance(self, request: Any, check: Any = None) -> dict[str, Any]:
