@@ -1,5 +1,8 @@
 import os
+import sys
 import tempfile
+
+import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Tests neither read nor fill the user's own cache.
@@ -7,3 +10,10 @@ _cache = tempfile.TemporaryDirectory(prefix="tensorlet-tests-")
 os.environ["TENSORLET_CACHE_DIR"] = _cache.name
 
 pytest_plugins = ["op_coverage"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _fresh_oracle():
+    """A failed `map_fn` or `scan` leaves a caching device in TensorFlow's variable scope, for later files to meet."""
+    if tensorflow := sys.modules.get("tensorflow"):
+        tensorflow.compat.v1.reset_default_graph()

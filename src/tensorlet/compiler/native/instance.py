@@ -31,6 +31,8 @@ def load_kernels(
     program: Program, target: Target, kernels: Mapping[str, Kernel]
 ) -> dict[str, code.Library] | None:
     """None if one is neither cached nor among `kernels`."""
+    # The driver comes first, so that LLVM is not paged in again for it when the weights are.
+    threads.pool(target)
     names = list(dict.fromkeys(name for _, name in program.kernel_uses))
     texts = {name: partial(code.kernel_text, kernel, target) for name, kernel in kernels.items()}
     return code.load(names, texts, target, program.threads)
