@@ -14,7 +14,8 @@ import pytest
 from compiling import changed_settings
 
 import tensorlet as tf
-from tensorlet.compiler.native import cache
+from tensorlet.compiler import target
+from tensorlet.compiler.native import cache, code
 
 PRELUDE = (
     "import os, sys, numpy as np, tensorlet as tf\ntf.config.threading.set_intra_op_parallelism_threads(2)\n"
@@ -229,3 +230,10 @@ def test_a_loop_that_would_never_end_does_not_begin_when_it_is_not_reached():
             print("refused")
     """
     assert finish(start(source)) == ["36", "0", "12", "refused"]
+
+
+@pytest.mark.parametrize("version", ["sys.version", "numpy.__version__", "llvmlite.__version__"])
+def test_environments_that_share_a_cache_do_not_share_code(version, monkeypatch):
+    before = code.name_of("driver", target.NEON)
+    monkeypatch.setattr(version, "another")
+    assert code.name_of("driver", target.NEON) != before

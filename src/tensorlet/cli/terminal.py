@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
+
+import click
+
+_BAR_WIDTH = 30
+_WIDEST_COLUMN = 60
+_CLEAR_LINE = "\r\x1b[K"
 
 
 def plain(text: Any) -> str:
@@ -43,30 +52,34 @@ def progress_bar(is_wanted: bool) -> Iterator[Callable[[int, float | None], None
     if not (is_wanted and sys.stderr.isatty()):
         yield lambda rows, share: None
         return
-    from rich import console, progress
+    done, started = 0, time.monotonic()
 
-    columns = progress.BarColumn(), "{task.fields[rows]:,} rows", progress.TimeRemainingColumn()
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-        task, done = bar.add_task("", total=None, rows=0, visible=False), 0
+    def advance(rows: int, share: float | None) -> None:
+        nonlocal done
+        done, now = done + rows, time.monotonic()
+        if done:
+            text = f"{done:,} rows"
+            if share:
+                bar = ("#" * round(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "-")
+                text = f"[{bar}] {text}, {(now - started) * (1 - share) / share:.0f} s left"
+            print(_CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
 
-        def advance(rows: int, share: float | None) -> None:
-            nonlocal done
-            done += rows
-            bar.update(task, total=None if share is None else 1, completed=share, rows=done, visible=done > 0)
-
+    try:
         yield advance
+    finally:
+        print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
 class Page:
-    """Headings, lines and aligned rows on standard output."""
-
-    def __init__(self) -> None:
-        from rich.console import Console
-
-        self._console = Console(markup=False, emoji=False, highlight=False)
+    """Headings, lines and aligned rows on standard output. Only a terminal gets styles."""
 
     def line(self, text: str = "", style: str | None = None) -> None:
-        self._console.print(plain(text), style=style, soft_wrap=True)
+        """`style` is "bold", "dim" or a colour."""
+        if style is None or os.environ.get("NO_COLOR"):
+            click.echo(plain(text))
+        else:
+            how: dict[str, Any] = {style: True} if style in ("bold", "dim") else {"fg": style}
+            click.secho(plain(text), **how)
 
     def heading(self, text: str) -> None:
         self.line()
@@ -76,13 +89,8 @@ class Page:
         self.line(f"  {text}", "cyan")
 
     def rows(self, rows: Iterable[Sequence[Any]]) -> None:
-        from rich.padding import Padding
-        from rich.table import Table
-
-        table = Table.grid(padding=(0, 2))
-        for row in rows:
-            table.add_row(*map(plain, row))
-        for column in table.columns:
-            column.overflow = "fold"
-        if table.row_count:
-            self._console.print(Padding(table, (0, 0, 0, 2), expand=False))
+        cells = [list(map(plain, row)) for row in rows]
+        # One very long name must not push every other row across the screen.
+        widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip_longest(*cells, fillvalue="")]
+        for row in cells:
+            click.echo(("  " + "  ".join(map(str.ljust, row, widths))).rstrip())

@@ -7,6 +7,7 @@ import itertools
 import mmap
 import os
 import re
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import llvmlite
+import numpy
 from llvmlite import binding as llvm
 
 from tensorlet.compiler.native import cache as disk
@@ -35,7 +37,9 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 
 def name_of(description: object, target: Target) -> str:
-    return disk.key(description, target, llvmlite.__version__, disk.source_digest("compiler")) + ".o"
+    # Environments share the cache, and the driver has the layout of Python's and NumPy's objects in it.
+    versions = sys.version, numpy.__version__, llvmlite.__version__
+    return disk.key(description, target, versions, disk.source_digest("compiler")) + ".o"
 
 
 @cache
