@@ -34,7 +34,7 @@ def test_signature_is_tensorflows(name):
         assert [described(a) for a in arguments] == [
             (a.name, a.type, a.type_attr or a.type_list_attr, a.number_attr, a.is_ref) for a in wanted
         ]
-    assert set(mine.attrs) == {attribute.name for attribute in theirs.attr}
+    assert {name for name in mine.attrs if name[0] != "_"} == {attribute.name for attribute in theirs.attr}
     for wanted in theirs.attr:
         attribute = mine.attrs[wanted.name]
         kind = "string" if attribute.kind == "str" else attribute.kind

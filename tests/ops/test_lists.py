@@ -1,6 +1,9 @@
 """Tensor lists and optionals. Their handles cannot be compared, so each case is a short program."""
 
 import numpy as np
+import pytest
+import tensorflow
+from compiling import changed_settings
 from hypothesis import given, settings, strategies
 from oracle import Program, rand, table
 
@@ -162,6 +165,85 @@ test_against_tensorflow = table(
 def test_an_item_gathered_twice_gets_both_gradients():
     _, gradient = with_gradient(lambda t, x: t.gather(t.of(x), [1, 1]))(tensorlet)
     np.testing.assert_allclose(gradient[1], 2 * np.cos(X[1]), 1e-6)
+
+
+def scatter_into(t, handle, rows, indices):
+    return t.ops.TensorListScatterIntoExistingList(input_handle=handle, tensor=rows, indices=indices)
+
+
+def nested(t, x):
+    outer = t.ops.TensorListReserve(element_shape=[], num_elements=1, element_dtype="variant")
+    first = t.set(outer, 0, t.of(x))
+    lists = (first, t.set(first, 0, t.of(x[:1] * 3)))
+    a, b = (
+        t.stack(t.ops.TensorListGetItem(input_handle=h, index=0, element_shape=[], element_dtype="variant"))
+        for h in lists
+    )
+    return a * b
+
+
+def overwriting_loop(t, x):
+    def turn(i, handle):
+        return i + 1, t.set(handle, 0, tensorlet.tile(t.get(handle, 0) * 2, [2]))
+
+    return t.get(tensorlet.while_loop(lambda i, _: i < 2, turn, (0, t.of(x[:1])))[1], 0)
+
+
+#: Programs that overwrite items, and the same without lists. TensorFlow's own gradients fail or are wrong here.
+OVERWRITING = [
+    (lambda t, x: t.stack(t.set(t.of(x[:1]), 0, x * 2)), lambda x: x[None] * 2),
+    (lambda t, x: t.get(t.set(t.of(x), 1, x[0, 0]), 0), lambda x: x[0]),
+    (lambda t, x: t.get(h := t.of(x), 1) * t.get(t.set(h, 1, x * 2), 1), lambda x: x[1] * x * 2),
+    (lambda t, x: t.stack(t.set(t.set(t.reserved(1), 0, x[0, 0]), 0, x)), lambda x: x[None]),
+    (lambda t, x: t.stack(t.push(t.pop(t.of(x[:1]))[0], x)), lambda x: x[None]),
+    (lambda t, x: t.stack(t.resize(t.push(t.of(x), x), 4)), lambda x: x),
+    (
+        lambda t, x: t.stack(h := t.of(x[:2])) * t.stack(scatter_into(t, h, x[2:, 0], [1, 0])),
+        lambda x: x[:2] * x[:1:-1, 0],
+    ),
+    (lambda t, x: t.stack(scatter_into(t, t.split(x, [1, 3]), x[:2, None], [0, 1])), lambda x: x[:2, None]),
+    (lambda t, x: t.stack(t.scatter(x, [0, 1, 0, 1], 2)), lambda x: x[2:]),
+    (nested, lambda x: x * x[:1] * 3),
+    (overwriting_loop, lambda x: tensorflow.tile(x[0] * 4, [4])),
+]
+
+
+def two_orders(tf, run, x):
+    with tf.GradientTape() as outer:
+        outer.watch(x)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = tf.sin(run(x))
+        first = tf.convert_to_tensor(tape.gradient(loss, x))
+    return first, tf.convert_to_tensor(outer.gradient(first, x))
+
+
+@pytest.mark.parametrize("mode", ["eager", "traced", "reloaded"])
+@pytest.mark.parametrize(("run", "reference"), OVERWRITING, ids=range(len(OVERWRITING)))
+def test_an_overwritten_item_has_no_gradient_whatever_its_shape(run, reference, mode, tmp_path):
+    def gradients(x):
+        return two_orders(tensorlet, lambda x: run(Lists(tensorlet), x), x)
+
+    model = tensorlet.Module()
+    spec = tensorlet.TensorSpec([4, 2] if mode == "traced" else [None, None])
+    model.call = gradients if mode == "eager" else tensorlet.function(gradients, [spec], autograph=False)
+    if mode == "reloaded":
+        tensorlet.saved_model.save(model, tmp_path)
+        model = tensorlet.saved_model.load(tmp_path)
+    with changed_settings(always_compile=True):
+        got = model.call(tensorlet.constant(X))
+    np.testing.assert_allclose(got, two_orders(tensorflow, reference, tensorflow.constant(X)), 1e-4, 1e-5)
+
+
+def test_tensorflow_runs_the_saved_gradient_of_a_write(tmp_path):
+    def gradients(tf, x):
+        return two_orders(tf, lambda x: DIFFERENTIABLE[2](Lists(tf), x), x)
+
+    model = tensorlet.Module()
+    model.call = tensorlet.function(lambda x: gradients(tensorlet, x), [tensorlet.TensorSpec([4, 2])])
+    tensorlet.saved_model.save(model, tmp_path)
+    got = tensorflow.saved_model.load(str(tmp_path)).call(X)
+    np.testing.assert_allclose(got, gradients(tensorflow, tensorflow.constant(X)), 1e-4, 1e-5)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -93,12 +93,12 @@ def integers_of(indices: Array, what: str) -> list[int]:
     return indices.tolist()
 
 
-def scattered(handle: TensorList, tensor: Array, indices: Array) -> TensorList:
+def scattered(handle: TensorList, tensor: Array, indices: Array, unsets: bool = False) -> TensorList:
     rows, places = rows_of(tensor), integers_of(indices, "indices")
     if len(rows) != len(places) or min(places, default=0) < 0:
         raise InvalidArgumentError(f"Expected {len(rows)} indices that are not negative, but got {indices}")
     for place, row in zip(places, rows):
-        handle = handle.set(place, fitting(handle.shape, row))
+        handle = handle.set(place, None if unsets else fitting(handle.shape, row))
     return handle
 
 

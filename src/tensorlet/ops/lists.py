@@ -33,6 +33,9 @@ from tensorlet.ops.list_items import (
 )
 
 _SHAPED = "element_dtype: type, shape_type: indices"
+#: The gradient of an overwritten item is zeros of a shape that is no longer known, so its slot is left unset.
+#: TensorFlow passes over an attribute with an underscore, and writes the zeros that it is given.
+_UNSETS = "_unsets: bool = False"
 
 
 def shape_argument(shape: Shape) -> Any:
@@ -212,24 +215,32 @@ def _(grad: Any, input_handle: Any, index: Any) -> Any:
 
 @op(
     "TensorListSetItem(input_handle: variant, index: int32, item: element_dtype; "
-    "resize_if_index_out_of_bounds: bool = False) -> output_handle: variant",
+    f"resize_if_index_out_of_bounds: bool = False, {_UNSETS}) -> output_handle: variant",
     shape=lambda handle, index, item: _with_item(handle, item.shape, item.dtype),
 )
 def set_item(
-    handle: Any, index: Array, item: Array, *, element_dtype: DType, resize_if_index_out_of_bounds: bool
+    handle: Any,
+    index: Array,
+    item: Array,
+    *,
+    element_dtype: DType,
+    resize_if_index_out_of_bounds: bool,
+    _unsets: bool,
 ) -> TensorList:
     checked(handle, element_dtype)
     position = natural(index, "index") if resize_if_index_out_of_bounds else in_range(handle, index.item())
-    return handle.set(position, fitting(handle.shape, item))
+    return handle.set(position, None if _unsets else fitting(handle.shape, item))
 
 
 @set_item.gradient("input_handle")
 def _(grad: Any, input_handle: Any, index: Any, item_like: Like, resize_if_index_out_of_bounds: bool) -> Any:
     if item_like.dtype is dtypes.variant:
-        blank = raw.ZerosLike(raw.TensorListGetItem(grad, index, (), element_dtype=dtypes.variant))
+        # An inner list has a length, which an unset slot would not give back.
+        before = raw.TensorListResize(input_handle, raw.TensorListLength(grad))
+        blank = raw.ZerosLike(raw.TensorListGetItem(before, index, (), element_dtype=dtypes.variant))
+        rest = raw.TensorListSetItem(grad, index, blank)
     else:
-        blank = item_like.zeros()
-    rest = raw.TensorListSetItem(grad, index, blank)
+        rest = raw.TensorListSetItem(grad, index, item_like.zeros(), _unsets=True)
     return (
         raw.TensorListResize(rest, raw.TensorListLength(input_handle))
         if resize_if_index_out_of_bounds
@@ -261,7 +272,8 @@ def _(handle: Fact, element_shape: Fact, *, element_dtype: DType, num_elements: 
 
 @stack.gradient("input_handle")
 def _(grad: Any) -> Any:
-    return raw.TensorListFromTensor(grad, shape_argument(tail(grad._shape)))
+    # No element shape, since earlier versions of the list may have held items of others.
+    return raw.TensorListFromTensor(grad, shape_argument(None))
 
 
 @op("TensorListGather(input_handle: variant, indices: int32, element_shape: int32) -> values: element_dtype")
@@ -286,21 +298,31 @@ def _(grad: Any, input_handle: Any, indices: Any) -> Any:
 
 
 def _gathered_back(grad: Any, indices: Any, tensor_like: Like) -> Any:
-    return raw.TensorListGather(grad, indices, _row_sizes(tensor_like), element_dtype=tensor_like.dtype)
+    rows = raw.TensorListGather(grad, indices, _row_sizes(tensor_like), element_dtype=tensor_like.dtype)
+    known = indices._fact.value
+    if tensor_like.dtype is dtypes.variant or (known is not None and len(np.unique(known)) == len(known)):
+        return rows
+    # Of the rows that go to one index, only the last stays.
+    distinct, places = raw.Unique(indices)
+    order = raw.Range(0, raw.Size(indices), 1)
+    last = raw.GatherV2(raw.UnsortedSegmentMax(order, places, raw.Size(distinct)), places, 0)
+    return raw.Select(raw.Equal(last, order), rows, raw.ZerosLike(rows))
 
 
 @op(
-    "TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, indices: int32) "
+    f"TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, indices: int32; {_UNSETS}) "
     "-> output_handle: variant",
     shape=lambda handle, tensor, indices: _with_item(handle, tail(tensor.shape), tensor.dtype),
 )
-def scatter_into(handle: Any, tensor: Array, indices: Array, *, element_dtype: DType) -> TensorList:
-    return scattered(checked(handle, element_dtype), tensor, indices)
+def scatter_into(
+    handle: Any, tensor: Array, indices: Array, *, element_dtype: DType, _unsets: bool
+) -> TensorList:
+    return scattered(checked(handle, element_dtype), tensor, indices, _unsets)
 
 
 @scatter_into.gradient("input_handle")
 def _(grad: Any, input_handle: Any, indices: Any, tensor_like: Like) -> Any:
-    rest = raw.TensorListScatterIntoExistingList(grad, tensor_like.zeros(), indices)
+    rest = raw.TensorListScatterIntoExistingList(grad, tensor_like.zeros(), indices, _unsets=True)
     return raw.TensorListResize(rest, raw.TensorListLength(input_handle))
 
 
