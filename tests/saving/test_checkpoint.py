@@ -97,6 +97,45 @@ def test_a_list_that_was_watched_still_saves_what_others_add(tmp_path):
     assert [item.numpy() for item in again.items] == [1, 2]
 
 
+#: What a module starts with, the part of it that is held across a restore, and how that is then filled.
+GROWING = {
+    "append": (list, lambda x: x, lambda held, v: held.append(v)),
+    "extend": (lambda: [1], lambda x: x, lambda held, v: held.extend(iter([2, [v]]))),
+    "placeholder": (lambda: [None], lambda x: x, lambda held, v: held.__setitem__(0, v)),
+    "nested": (lambda: {"a": [[]]}, lambda x: x["a"][0], lambda held, v: held.__iadd__([v])),
+    "in_tuple": (lambda: (1, []), lambda x: x[1], lambda held, v: held.insert(0, v)),
+    "in_record": (lambda: Pair({}, 1), lambda x: x.first, lambda held, v: held.update(a=v)),
+    "ordered": (collections.OrderedDict, lambda x: x, lambda held, v: held.__setitem__("a", v)),
+    "default": (dict, lambda x: x, lambda held, v: held.setdefault("a", []).append(v)),
+}
+
+
+@pytest.mark.parametrize("kind", GROWING)
+@pytest.mark.parametrize("origin", ["made", "copied"])
+def test_a_container_that_was_taken_before_a_restore_restores_new_items(tmp_path, kind, origin):
+    make, part, fill = GROWING[kind]
+    saved, model, late = tf.Module(), tf.Module(), tf.Variable(0.0)
+    saved.items, model.items = make(), make()
+    fill(part(saved.items), tf.Variable(5.0))
+    model = copy.deepcopy(model) if origin == "copied" else model
+    held = part(model.items)
+    path = tf.train.Checkpoint(saved).write(tmp_path / "ckpt")
+    status = tf.train.Checkpoint(model).read(path)
+    fill(held, late)
+    assert late.numpy() == 5
+    status.assert_consumed()
+
+
+def test_a_variable_that_a_restore_missed_is_not_overwritten_later(tmp_path):
+    checkpoint = tf.train.Checkpoint(items=(items := []))
+    checkpoint.read(
+        tf.train.Checkpoint(items=[tf.Variable(1), tf.Variable(2)]).write(tmp_path / "ckpt")
+    ).expect_partial()
+    items.append(tf.Variable(7))
+    checkpoint.items.append(tf.Variable(0))
+    assert [item.numpy() for item in items] == [7, 2]
+
+
 class Momentum(AutoTrackable):
     _untracked = frozenset({"slots"})
 

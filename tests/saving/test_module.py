@@ -1,5 +1,9 @@
 import collections
+import copy
+import json
+import pickle
 
+import numpy as np
 import pytest
 import tensorflow
 
@@ -45,6 +49,34 @@ def test_a_long_chain_of_modules(tmp_path):
     last.variable.assign(0)
     tf.train.Checkpoint(root).read(path).assert_consumed()
     assert [variable.numpy() for variable in root.variables] == [1]
+
+
+def test_containers_in_a_module_act_as_the_originals():
+    module, sizes, table = tf.Module(), [2], collections.OrderedDict(b=1)
+    module.sizes, module.table = sizes, table
+    sizes.append(3)
+    table["a"] = [4]
+    assert ([1] + module.sizes, module.sizes * 2, [*module.sizes]) == ([1, 2, 3], [2, 3, 2, 3], [2, 3])  # noqa: RUF005
+    assert (
+        sizes == module.sizes == pickle.loads(pickle.dumps(module.sizes)) == np.array(module.sizes).tolist()
+    )
+    assert json.dumps(module.table) == json.dumps({**module.table}) == '{"b": 1, "a": [4]}'
+    assert tf.zeros(module.sizes).shape == tf.reshape(tf.range(6), module.sizes).shape == (2, 3)
+    grown = same = [0]
+    grown += module.sizes
+    assert grown is same
+    copy.copy(module.sizes).append(9)
+    module.sizes.sort(reverse=True)
+    module.sizes[1:] = iter([5, 6])
+    module.table.move_to_end("b")
+    assert (sizes, list(table), {"c": 0} | module.table) == ([3, 5, 6], ["a", "b"], {"c": 0, **table})
+    assert type(tf.nest.map_structure(abs, module.table)) is collections.OrderedDict
+    function = tf.function(sum)
+    assert function(module.sizes) == function(sizes) == 14
+    assert function.experimental_get_tracing_count() == 1
+    sizes.append(sizes)
+    module.cycle = sizes
+    assert module.cycle[3] is module.cycle
 
 
 def test_variables_are_found_in_any_sequence():

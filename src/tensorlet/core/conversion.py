@@ -222,7 +222,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
 
 def literal_key(value: Any) -> Any:
     """What tells a small Python literal from every other, or None. Zero would be the same key as -0.0."""
-    kind = type(value)
+    kind = value.__class__
     if kind is int or (kind is float and value):
         return kind, value
     return (tuple, *value) if (kind is tuple or kind is list) and _are_few_ints(value) else None

@@ -300,7 +300,7 @@ class OpDef:
 
 def _frozen(attrs: dict[str, Any]) -> Sequence[Any]:
     return (
-        [(name, tuple(value) if type(value) is list else value) for name, value in attrs.items()]
+        [(name, tuple(value) if value.__class__ is list else value) for name, value in attrs.items()]
         if attrs
         else ()
     )

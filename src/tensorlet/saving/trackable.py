@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,12 @@ from tensorlet.core import dtypes
 from tensorlet.core.tensor import EagerTensor, Tensor
 from tensorlet.files import paths
 from tensorlet.graph.scopes import init_scope
-
-#: Restores a value that has just appeared, and gives what to keep in its place.
-Arrival = Callable[[Any], Any]
+from tensorlet.saving.containers import Awaiting, watched
 
 
-class Trackable:
+class Trackable(Awaiting):
     """A node of an object graph. A subclass overrides what it has: children, values or slots."""
 
-    #: What a restore found in its checkpoint but not here: by child name, or by `(id(variable), slot name)`.
-    _awaited: dict[Hashable, Arrival] | None = None
     #: Put before each name of `_serialize_to_tensors` in a checkpoint: "table" for a mutable table.
     _saveable_name = ""
 
@@ -50,17 +46,6 @@ class Trackable:
     def _slot_created(self, variable: Any, slot_name: str, slot: Any) -> None:
         self._arrived((id(variable), slot_name), slot)
 
-    def _await(self, key: Hashable, arrival: Arrival) -> None:
-        """The latest restore wins."""
-        vars(self).setdefault("_awaited", {})[key] = arrival
-
-    def _arrived(self, key: Hashable, value: Any) -> Any:
-        awaited = self._awaited
-        return awaited[key](value) if awaited and key in awaited else value
-
-    def _replace_child(self, name: str, value: Any) -> None:
-        vars(self)[name] = value
-
     def __getstate__(self) -> Any:
         """A copy does not take part in a restore that is under way."""
         held: Any = super().__getstate__()
@@ -77,6 +62,8 @@ class AutoTrackable(Trackable):
     _untracked: frozenset[str] = frozenset()
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, list | dict | tuple) and name not in self._untracked:
+            value = watched(value)
         object.__setattr__(self, name, self._arrived(name, value) if self._awaited else value)
 
     def _trackable_children(self) -> dict[str, Any]:

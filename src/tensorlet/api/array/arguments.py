@@ -19,7 +19,7 @@ def either(new_name: str, new: Any, old_name: str, old: Any) -> Any:
 
 def shape_vector(shape: Any) -> Any:
     """An op's shape input, from a size, a sequence, a `TensorShape` or a tensor."""
-    if type(shape) in (list, tuple):
+    if shape.__class__ in (list, tuple):
         return shape
     tensor = make_tensor(shape)
     if shapes.count(tensor._shape) == 0:

@@ -124,9 +124,9 @@ def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     found: list[RaggedTensor] = []
 
     def unwrapped(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(unwrapped, value))
-        if type(value) is dict:
+        if value.__class__ in (list, tuple):
+            return value.__class__(map(unwrapped, value))
+        if value.__class__ is dict:
             return {key: unwrapped(item) for key, item in value.items()}
         if not isinstance(value, RaggedTensor):
             return value

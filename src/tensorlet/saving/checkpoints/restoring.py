@@ -15,8 +15,8 @@ from tensorlet.formats import protos
 from tensorlet.formats.slices import CheckpointReader
 from tensorlet.graph.scopes import init_scope
 from tensorlet.runtime.variables import Variable
-from tensorlet.saving import object_graph
-from tensorlet.saving.checkpoints import containers
+from tensorlet.saving import containers, object_graph
+from tensorlet.saving.containers import Awaiting
 from tensorlet.saving.object_graph import ATTRIBUTES, OBJECT_GRAPH_KEY, VARIABLE_VALUE, ObjectGraph
 from tensorlet.saving.trackable import Trackable
 
@@ -116,7 +116,7 @@ class Restoration:
         with init_scope():
             _Walk(self, attached or {}).run(root, 0)
 
-    def _arrive(self, owner: Trackable, key: Any, number: int, value: Any) -> Any:
+    def _arrive(self, owner: Awaiting, key: Any, number: int, value: Any) -> Any:
         if not object_graph.is_tracked(value):
             return value
         with init_scope():
@@ -124,7 +124,7 @@ class Restoration:
         vars(owner)["_awaited"].pop(key, None)
         return kept
 
-    def _expect(self, owner: Trackable, key: Any, number: int) -> None:
+    def _expect(self, owner: Awaiting, key: Any, number: int) -> None:
         owner._await(key, functools.partial(self._arrive, owner, key, number))
 
 
@@ -224,11 +224,12 @@ class _Walk:
             else:
                 self._missing.append((optimizer, key, number))
 
-    def _await_missing(self) -> dict[int, Trackable | None]:
-        watchers: dict[int, Trackable | None] = {}
+    def _await_missing(self) -> dict[int, Awaiting | None]:
+        """Most containers notice new items already. One that was put in place by other means is swapped now."""
+        watchers: dict[int, Awaiting | None] = {}
         for owner, key, number in self._missing:
             if id(owner) not in watchers:
-                watchers[id(owner)] = containers.watched(owner)
+                watchers[id(owner)] = containers.watcher(owner)
             if (watcher := watchers[id(owner)]) is not None:
                 self._restoration._expect(watcher, key, number)
         for identity, watcher in watchers.items():

@@ -27,6 +27,7 @@ from tensorlet.runtime.executable import run_function
 from tensorlet.runtime.variables import Variable
 from tensorlet.saving import layout, structures
 from tensorlet.saving.checkpoints.restoring import Restoration
+from tensorlet.saving.containers import WatchedDict, WatchedList
 from tensorlet.saving.loading import loaded
 from tensorlet.saving.loading.restored_function import RestoredFunction
 from tensorlet.saving.options import LoadOptions
@@ -193,9 +194,9 @@ class _Loader:
     def _make_user_object(self, node: Any, name: str) -> Any:
         identifier = node.user_object.identifier
         if identifier in _LISTS:
-            return []
+            return WatchedList()
         if identifier == "trackable_dict_wrapper":
-            return {}
+            return WatchedDict()
         if identifier == "signature_map":
             return loaded.SignatureMap()
         if any(edge.local_name == "__call__" for edge in node.children):
