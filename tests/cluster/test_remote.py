@@ -1,9 +1,9 @@
 import gc
-import time
 
 import numpy as np
 import pytest
 from cluster.programs import scenarios
+from cluster.programs.processes import eventually
 from cluster.programs.scenarios import LARGE, W0, W1, A
 from numpy.testing import assert_array_equal
 
@@ -15,13 +15,6 @@ from tensorlet.formats import protos
 @pytest.fixture
 def cluster(workers, connect):
     connect(*workers)
-
-
-def eventually(holds):
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.parametrize("scenario", scenarios.ALL, ids=lambda scenario: scenario.__name__)

@@ -6,6 +6,7 @@ A `server_def` may be a `ServerDef` message or its bytes. A `context` of None is
 from __future__ import annotations
 
 import atexit
+import os
 import sys
 import threading
 from typing import Any
@@ -203,3 +204,7 @@ def leave_cluster(context: Context | None = None, patience: float = 0.0) -> None
 def _leave_all() -> None:
     for context in list(_memberships):
         leave_cluster(context, cluster_settings.current().timeout)
+
+
+# A forked child that exits must not close its parent's contexts.
+os.register_at_fork(after_in_child=_memberships.clear)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import os
 import re
 import signal
 import threading
@@ -150,3 +151,6 @@ class Server:
 def _stop_all() -> None:
     for server in list(running):
         server.stop(server.settings.timeout)
+
+
+os.register_at_fork(after_in_child=running.clear)

@@ -42,6 +42,13 @@ def output_of(process):
     return output
 
 
+def eventually(holds):
+    deadline = time.monotonic() + 30
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 class Processes(contextlib.ExitStack):
     def start(self, *command, alone=False, stderr=None, **environment):
         """With `alone`, the process gets a group of its own, so that its children end with it."""

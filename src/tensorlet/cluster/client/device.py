@@ -22,25 +22,28 @@ from tensorlet.runtime.devices.device import Device, DeviceTensor, home_of, is_l
 _FINISHED = Reply([])
 _FINISHED.finish()
 _WAIT = item(sync_remote_executor_for_stream={})
+#: The id that asks for an op's outputs themselves.
+_BY_VALUE = encoding.integer(1, -1)
 _MOST_INFERENCES = 64
 
 
 class Handle:
     """An output of an op on a worker, which is freed there when this is dropped."""
 
-    __slots__ = ("_name", "_releases", "index", "reference", "reply", "value")
+    __slots__ = ("_releases", "index", "name", "reference", "reply", "value")
 
-    def __init__(self, op_id: int, index: int, place: bytes, reply: Reply, releases: Any) -> None:
-        self._name = encoding.integer(1, op_id) + encoding.integer(2, index)
-        #: As an input of an `Operation`.
-        self.reference = encoding.field(10, encoding.field(1, self._name + place))
+    def __init__(self, op_id: bytes, index: int, reply: Reply, releases: Any) -> None:
+        """`op_id` is the first field of both an `Operation` and a `RemoteTensorHandle`."""
+        self.name = op_id + encoding.integer(2, index) if index else op_id
         self.index, self.reply, self._releases = index, reply, releases
+        #: As an input of an `Operation`, once it has been one.
+        self.reference: bytes | None = None
         #: Kept if it is small.
         self.value: EagerTensor | None = None
 
     def __del__(self, field: Any = encoding.field) -> None:
         if self._releases is not None and self.reply.error is None:
-            self._releases.append(field(3, field(1, self._name)))
+            self._releases.append(field(3, field(1, self.name)))
 
 
 def _fact_at_hand(tensor: Any) -> Fact:
@@ -95,10 +98,10 @@ class RemoteDevice(Device):
         self._ids, self._is_tensorlet = ids, abilities.takes_batches
         self._is_closed = False
 
-    def _new_id(self) -> int:
+    def _new_id(self) -> bytes:
         if (op_id := next(self._ids)) >= ID_LIMIT and not self._is_tensorlet:
             raise errors.ResourceExhaustedError(f"{self.peer} cannot number any more ops. Connect afresh.")
-        return op_id
+        return encoding.integer(1, op_id)
 
     def attracts(self, bound: Bound) -> bool:
         """As in TensorFlow, an op that nothing placed runs on the client, unless that means moving a variant."""
@@ -110,30 +113,29 @@ class RemoteDevice(Device):
                 f"A tensor is on an invalid device: {self.name} was removed or replaced."
             )
 
-    def _handle(self, op_id: int, index: int, dtype: DType, reply: Reply, is_owned: bool = True) -> Handle:
-        place = self._place + encoding.integer(5, dtype.as_datatype_enum)
-        return Handle(op_id, index, place, reply, self._stream.releases if is_owned else None)
+    def _reference(self, tensor: DeviceTensor) -> bytes:
+        fields = tensor.payload.name + self._place + encoding.integer(5, tensor.dtype.as_datatype_enum)
+        tensor.payload.reference = reference = encoding.field(10, encoding.field(1, fields))
+        return reference
 
     def borrow(self, op_id: int, index: int, dtype: DType, held: Any) -> DeviceTensor:
         """A tensor for a handle that another client owns."""
-        handle = self._handle(op_id, index, dtype, _FINISHED, is_owned=False)
+        handle = Handle(encoding.integer(1, op_id), index, _FINISHED, None)
         return DeviceTensor(self, handle, dtype, () if dtype is dtypes.resource else None, held)
 
     def borrow_resource(self, tensor: EagerTensor, held: Any) -> DeviceTensor:
         """A tensor for a resource of this device whose handle came by value, and goes back that way."""
         borrowed = self.borrow(0, 0, dtypes.resource, held)
-        borrowed.payload.reference = b"".join(
-            encoding.nested(10, encoding.nested(2, encoding.tensor_pieces(tensor)))
-        )
+        borrowed.payload.reference = b"".join(encoding.input_pieces(tensor))
         return borrowed
 
-    def _item(self, op_id: int, bound: Bound, inputs: Sequence[Any]) -> encoding.Pieces:
-        pieces = [encoding.integer(1, op_id), self._describer.describe(bound)]
+    def _item(self, op_id: bytes, bound: Bound, inputs: Sequence[Any]) -> encoding.Pieces:
+        pieces = [op_id, self._describer.describe(bound)]
         for tensor in inputs:
             if isinstance(tensor, EagerTensor):
-                pieces += encoding.nested(10, encoding.nested(2, encoding.tensor_pieces(tensor)))
+                pieces += encoding.input_pieces(tensor)
             else:
-                pieces.append(tensor.payload.reference)
+                pieces.append(tensor.payload.reference or self._reference(tensor))
         return encoding.nested(3, encoding.nested(2, pieces))
 
     def execute(self, bound: Bound, inputs: Sequence[Any]) -> list[Any]:
@@ -145,13 +147,11 @@ class RemoteDevice(Device):
             pieces.append(_WAIT)
         reply = Reply(pieces, items=1 + (pieces[-1] is _WAIT))
         encoding.check_size(reply.size, self._limit, f"The op {bound.op.name}")
-        handles = [
-            self._handle(op_id, index, dtype, reply) for index, dtype in enumerate(bound.output_dtypes)
-        ]
+        handles = [Handle(op_id, index, reply, self._stream.releases) for index in range(len(expected))]
         reply.handles = [t.payload for t in inputs if not isinstance(t, EagerTensor)] + handles
         # A function is removed from the worker when it is dropped, which must not overtake this call.
         reply.bound = bound
-        self._stream.submit(reply)
+        self._stream.submit(reply, is_long=bool(bound.functions))
         outputs = []
         for handle, dtype, fact in zip(handles, bound.output_dtypes, expected):
             shape = fact.shape if shapes.is_known(fact.shape) else partial(self._shape_of, handle)
@@ -161,7 +161,7 @@ class RemoteDevice(Device):
     def _shape_of(self, handle: Handle) -> shapes.Shape:
         return tensors.shape_from_proto(self._stream.result(handle.reply).shape[handle.index])
 
-    def _run_now(self, op_id: int, bound: Bound, tensor: DeviceTensor) -> Any:
+    def _run_now(self, op_id: bytes, bound: Bound, tensor: DeviceTensor) -> Any:
         """Runs an op on a finished tensor, ahead of the queue, where a collective may be waiting."""
         request = self._stream.request_for(self._item(op_id, bound, [tensor]))
         return self.peer.call("Enqueue", serialized=request).queue_response[0]
@@ -176,12 +176,12 @@ class RemoteDevice(Device):
         self._check_open()
         self._check_movable(tensor)
         op_id = self._new_id()
-        pieces = [encoding.integer(1, op_id), *encoding.nested(2, encoding.tensor_pieces(tensor))]
+        pieces = [op_id, *encoding.nested(2, encoding.tensor_pieces(tensor))]
         reply = Reply(
             encoding.nested(3, encoding.nested(3, [*pieces, encoding.field(3, self.name.encode())]))
         )
         encoding.check_size(reply.size, self._limit, f"A {tensor.dtype.name} tensor of shape {tensor.shape}")
-        reply.handles = [handle := self._handle(op_id, 0, tensor.dtype, reply)]
+        reply.handles = [handle := Handle(op_id, 0, reply, self._stream.releases)]
         self._stream.submit(reply)
         handle.value = tensor if reply.size <= SMALL_BYTES else None
         return DeviceTensor(self, handle, tensor.dtype, tensor._shape, tensor._fact.handle)
@@ -199,8 +199,7 @@ class RemoteDevice(Device):
         if (value := self._value_at_hand(tensor)) is not None:
             return value
         self._check_movable(tensor)
-        # The id -1 asks for the outputs themselves.
-        response = self._run_now(-1, registry.lookup("Identity").bind({"T": tensor.dtype}), tensor)
+        response = self._run_now(_BY_VALUE, registry.lookup("Identity").bind({"T": tensor.dtype}), tensor)
         return encoding.read_tensor(response.tensor[0])
 
     def receive(self, tensor: Any) -> Any:
@@ -233,7 +232,7 @@ class RemoteDevice(Device):
         source._check_movable(tensor)
         self._check_movable(tensor)
         route = {
-            "tensor_name": f"copy_{self._new_id()}",
+            "tensor_name": f"copy_{self._new_id().hex()}",
             "send_device": source.name,
             "send_device_incarnation": encoding.signed(source.incarnation),
             "recv_device": self.name,

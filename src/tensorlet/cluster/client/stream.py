@@ -1,50 +1,48 @@
-"""The ordered queue of work for one remote device. Items are sent without waiting for earlier replies."""
+"""The ordered queue of work for one remote device. Items are sent without waiting for earlier replies.
+
+A thread that waits for a reply reads the connection itself. An attendant does so while nobody waits.
+"""
 
 from __future__ import annotations
 
 import itertools
-import queue
 import threading
+import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from tensorlet.cluster.wire import encoding, methods
+from tensorlet.cluster.wire import methods
 from tensorlet.cluster.wire.encoding import Pieces
-from tensorlet.cluster.wire.methods import grpc
+from tensorlet.cluster.wire.link import Link
 from tensorlet.cluster.wire.peers import POLL_SECONDS, Peer, Watch
 from tensorlet.core import errors
 from tensorlet.formats import protos
 
 #: A program that is this far ahead of a worker waits, so that queued inputs do not fill the memory.
 _MOST_ITEMS, _MOST_BYTES = 1024, 256 << 20
-_BATCH_BYTES = 1 << 20
+#: While the worker owes a reply, small items are held back to go together, up to this many.
+_BATCH_ITEMS, _HELD_BYTES, _BATCH_BYTES = 64, 1 << 12, 1 << 20
 _MOST_RELEASES = 1024
 #: What the client drops is freed with the next request, or after this long.
 _RELEASE_SECONDS = 0.25
+#: How long the attendant leaves the connection to a thread that has just read it, and may come back.
+_YIELD_SECONDS = 0.002
 #: After any other status, the worker has certainly not run the items behind the failed one.
 _UNCERTAIN = (errors.UNAVAILABLE, errors.CANCELLED, errors.DEADLINE_EXCEEDED, errors.INTERNAL, errors.UNKNOWN)
+
+#: The streams that may have items held back. Any wait sends those, since its reply may depend on them.
+_holding: set[Stream] = set()
 
 
 class Reply:
     """One item of a queue, and then its outcome."""
 
-    __slots__ = (
-        "_pending",
-        "bound",
-        "error",
-        "handles",
-        "is_done",
-        "items",
-        "number",
-        "pieces",
-        "response",
-        "size",
-    )
+    __slots__ = ("bound", "error", "handles", "is_done", "items", "number", "pieces", "response", "size")
 
     def __init__(self, pieces: Pieces, items: int = 1) -> None:
         """If the pieces hold several items, only the last one's response is kept."""
-        self.pieces, self.size, self.items = pieces, encoding.size_of(pieces), items
+        self.pieces, self.size, self.items = pieces, sum(map(len, pieces)), items
         #: The item's inputs and outputs, which must not be freed before it has run.
         self.handles: Sequence[Any] = ()
         self.bound: Any = None
@@ -52,39 +50,37 @@ class Reply:
         self.response: Any = None
         self.error: errors.OpError | None = None
         self.is_done = False
-        self._pending = threading.Lock()
-        self._pending.acquire()
 
     def finish(self) -> None:
         self.pieces, self.handles, self.bound, self.is_done = [], (), None, True
-        self._pending.release()
-
-    def wait(self, seconds: float) -> bool:
-        if self._pending.acquire(timeout=seconds):
-            self._pending.release()
-        return self.is_done
 
 
 class _Call:
     """One StreamingEnqueue."""
 
-    def __init__(self) -> None:
-        self.unsent: queue.SimpleQueue[Reply | None] = queue.SimpleQueue()
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.held: deque[Reply] = deque()
         #: What each response still to come is for. None if nothing waits for it.
         self.sent: deque[Reply | None] = deque()
-        self.responses: Any = None
-        self.has_ended = False
+        self.last_sent = time.monotonic()
+        #: The thread that is waiting on the socket. No other may read it, or that one would miss its reply.
+        self.reader: int | None = None
+        self.is_connected = self.has_had_reader = self.is_in_transfer = False
 
 
 class Stream:
     def __init__(self, peer: Peer, context_id: int, takes_batches: bool, max_message_bytes: int) -> None:
         self.peer, self.max_message_bytes = peer, max_message_bytes
-        self._takes_batches = takes_batches
+        self._takes_batches, self._room = takes_batches, min(_BATCH_BYTES, max_message_bytes // 2)
         self._context = protos.EnqueueRequest(context_id=context_id).SerializeToString()
         self._header = self._context + protos.EnqueueRequest(is_batch=takes_batches).SerializeToString()
+        self._response_class = protos.EnqueueResponse
         #: Serialized items that free something. Finalizers append here, so it is used without the lock.
         self.releases: deque[bytes] = deque()
         self._lock = threading.RLock()
+        #: Tells the threads that wait behind the reader of each step.
+        self._progress, self._followers = threading.Condition(self._lock), 0
         self._call: _Call | None = None
         self._unanswered: deque[Reply] = deque()
         self._unanswered_bytes = 0
@@ -96,72 +92,116 @@ class Stream:
         """An `EnqueueRequest` for an item that passes the queue."""
         return b"".join([self._context, *item])
 
-    def submit(self, reply: Reply) -> Reply:
-        with self._lock:
-            is_full = len(self._unanswered) >= _MOST_ITEMS or self._unanswered_bytes > _MOST_BYTES
-            middle = self._unanswered[len(self._unanswered) // 2] if is_full else None
-        if middle is not None:
-            self._wait(middle)
+    def submit(self, reply: Reply, is_long: bool = False) -> Reply:
+        """An item that `is_long` is never held back."""
+        if len(self._unanswered) >= _MOST_ITEMS or self._unanswered_bytes > _MOST_BYTES:
+            with self._lock:
+                middle = self._unanswered[len(self._unanswered) // 2] if self._unanswered else None
+            if middle is not None:
+                self._wait(middle)
         with self._lock:
             call = self._call or self._open()
+            self._check_not_interrupted(call)
             reply.number = next(self._numbers)
             self._unanswered.append(reply)
             self._unanswered_bytes += reply.size
-            call.unsent.put(reply)
+            call.held.append(reply)
+            is_batched = self._takes_batches and not is_long and reply.size <= _HELD_BYTES
+            if is_batched and call.sent and len(call.held) < _BATCH_ITEMS:
+                _holding.add(self)
+            else:
+                self._transfer(call, reads=False)
         return reply
 
     def _open(self) -> _Call:
-        call = _Call()
-        call.responses = self.peer.stream(self._requests(call))
-        threading.Thread(target=self._read, args=[call], name="tensorlet-replies", daemon=True).start()
+        call = _Call(self.peer.stream())
+        threading.Thread(target=self._attend, args=[call], name="tensorlet-stream", daemon=True).start()
         self._call = call
         return call
 
-    def _requests(self, call: _Call) -> Iterator[bytes]:
-        held: list[Reply] = []
-        while not call.has_ended:
-            try:
-                is_behind = len(self.releases) >= _MOST_RELEASES
-                if not held and (first := call.unsent.get(not is_behind, _RELEASE_SECONDS)):
-                    held.append(first)
-            except queue.Empty:
-                pass
-            if (held or self.releases) and not call.has_ended:
-                yield self._request(call, held)
+    def _attend(self, call: _Call) -> None:
+        try:
+            call.link.connect()
+            with self._lock:
+                call.is_connected = True
+                self._transfer(call, reads=False)
+            while self._call is call:
+                if call.has_had_reader:
+                    call.has_had_reader = False
+                    time.sleep(_YIELD_SECONDS)
+                    continue
+                call.link.wait(_RELEASE_SECONDS, minds_alarm=True)
+                with self._lock:
+                    self._transfer(call, reads=call.reader is None)
+                    call.has_had_reader |= call.reader is not None
+        finally:
+            with self._lock:
+                if self._call is call:
+                    self._end(errors.InternalError(f"The stream of ops to {self.peer} has failed."))
+                call.link.close()
 
-    def _request(self, call: _Call, held: list[Reply]) -> bytes:
-        """A request from `held` and the items behind it. One that does not fit is left in `held`."""
-        pieces, room = [self._header], min(_BATCH_BYTES, self.max_message_bytes // 2)
+    def _check_not_interrupted(self, call: _Call) -> None:
+        if call.is_in_transfer:
+            raise errors.FailedPreconditionError(
+                f"A signal handler cannot use {self.peer} while it interrupts a transfer to that task."
+            )
+
+    def _transfer(self, call: _Call, reads: bool) -> None:
+        """Takes the replies that have come, and sends what is due. It needs the lock, and never waits."""
+        if self._call is not call:
+            return
+        self._check_not_interrupted(call)
+        link, releases = call.link, self.releases
+        try:
+            call.is_in_transfer = True
+            for message in link.read() if reads else ():
+                if (error := self._take(call, message)) is not None:
+                    link.abort(error)
+                    break
+            if (error := link.end) is not None:
+                self._end(error, retries=not self._takes_batches and error.error_code not in _UNCERTAIN)
+                return
+            is_due = releases and time.monotonic() - call.last_sent >= _RELEASE_SECONDS
+            while call.held or is_due or len(releases) >= _MOST_RELEASES:
+                link.send(self._request(call))
+                call.last_sent, is_due = time.monotonic(), False
+            link.write()
+        except BaseException:
+            # Such as Ctrl-C. Bytes may have been lost, and then replies would go to the wrong items.
+            self._end(errors.CancelledError(f"A transfer to {self.peer} was interrupted."))
+            raise
+        finally:
+            call.is_in_transfer = False
+            if self._followers:
+                self._progress.notify_all()
+
+    def _request(self, call: _Call) -> Pieces:
+        """A request of the releases and held items that fit."""
+        pieces, room, held = [self._header], self._room, call.held
         if not held or held[0].size < room:
-            for _ in range(min(len(self.releases), _MOST_RELEASES, room // 256)):
+            for _ in range(min(len(self.releases), _MOST_RELEASES, room // 256 + 1)):
                 pieces.append(self.releases.popleft())
                 call.sent.append(None)
         while held:
-            reply = held.pop()
+            reply = held.popleft()
             pieces += reply.pieces
             call.sent.extend([None] * (reply.items - 1) + [reply])
             room -= reply.size
-            if self._takes_batches and not call.unsent.empty() and (following := call.unsent.get()):
-                held.append(following)
-                if following.size > room:
-                    break
-        return b"".join(pieces)
+            if not self._takes_batches or (held and held[0].size > room):
+                break
+        return pieces
 
-    def _read(self, call: _Call) -> None:
-        error: errors.OpError = errors.UnavailableError(f"{self.peer} ended the stream of ops.")
+    def _take(self, call: _Call, message: bytes) -> errors.OpError | None:
         try:
-            for message in call.responses:
-                with self._lock:
-                    for response in message.queue_response if self._call is call else ():
-                        if call.sent.popleft() is not None:
-                            self._answer(response)
-        except grpc.RpcError as failed:
-            error = methods.error_of(failed, str(self.peer))
-        except IndexError:
-            error = errors.InternalError(f"{self.peer} sent more replies than it was sent requests.")
-        with self._lock:
-            if self._call is call:
-                self._end(error, retries=not self._takes_batches and error.error_code not in _UNCERTAIN)
+            responses = protos.parse_binary(self._response_class, message, "a reply").queue_response
+        except errors.DataLossError as error:
+            return errors.InternalError(f"{error.message} [from {self.peer}]")
+        if len(responses) > len(call.sent):
+            return errors.InternalError(f"{self.peer} sent more replies than it was sent requests.")
+        for index in range(len(responses)):
+            if call.sent.popleft() is not None:
+                self._answer(responses[index])
+        return None
 
     def _answer(self, response: Any, error: errors.OpError | None = None) -> None:
         reply = self._unanswered.popleft()
@@ -179,32 +219,71 @@ class Stream:
         """Fails all the unanswered items. With `retries` only the first fails, and the rest go on a new call."""
         call, self._call = self._call, None
         if call is not None:
-            call.has_ended = True
-            call.responses.cancel()
-            call.unsent.put(None)
+            call.link.abort(error)
+        self._progress.notify_all()
         if retries and self._unanswered:
             self._answer(None, error)
             try:
                 for reply in self._unanswered:
-                    (self._call or self._open()).unsent.put(reply)
+                    (self._call or self._open()).held.append(reply)
                 return
             except errors.UnavailableError as closed:
                 error = closed
         while self._unanswered:
             self._answer(None, error)
 
+    def _send_held(self) -> None:
+        with self._lock:
+            if self._call is not None and self._call.held:
+                self._transfer(self._call, reads=False)
+
+    def _step(self, reply: Reply) -> None:
+        """Waits a little: on the socket, or behind the thread that does."""
+        call, thread = None, threading.get_ident()
+        try:
+            with self._lock:
+                if reply.is_done or (call := self._call) is None:
+                    return
+                self._check_not_interrupted(call)
+                # A signal handler may be waiting inside its own thread's wait.
+                if not call.is_connected or call.reader not in (None, thread):
+                    self._followers += 1
+                    try:
+                        self._progress.wait(POLL_SECONDS)
+                    finally:
+                        self._followers -= 1
+                    return
+                call.reader = thread
+            call.link.wait(POLL_SECONDS)
+            with self._lock:
+                call.reader, call.has_had_reader = None, True
+                self._transfer(call, reads=True)
+        finally:
+            if call is not None and call.reader == thread:
+                call.reader = None
+
     def _wait(self, reply: Reply) -> None:
-        if reply.is_done or reply.wait(POLL_SECONDS):
+        if reply.is_done:
+            return
+        while _holding:
+            try:
+                stream = _holding.pop()
+            except KeyError:
+                break
+            stream._send_held()
+        self._step(reply)
+        if reply.is_done:
             return
         watch = Watch([self.peer])
-        try:
-            while not reply.wait(POLL_SECONDS):
+        while not reply.is_done:
+            try:
                 watch.check()
-        except errors.OpError as error:
-            # This also stops the op that the worker is in.
-            with self._lock:
-                if not reply.is_done:
-                    self._end(methods.copy_of(error))
+            except errors.OpError as error:
+                # This also stops the op that the worker is in.
+                with self._lock:
+                    if not reply.is_done:
+                        self._end(methods.copy_of(error))
+            self._step(reply)
 
     def result(self, reply: Reply) -> Any:
         """Waits for an item's response. Raises its error, or else an earlier item's that nobody has seen."""
@@ -233,3 +312,4 @@ class Stream:
     def close(self, error: errors.OpError) -> None:
         with self._lock:
             self._end(error)
+        _holding.discard(self)

@@ -22,7 +22,7 @@ class Links(Protocol):
     def offer(self, key: str, part: Any) -> None: ...
 
     def pull(self, key: str, rank: int, count: int) -> Callable[[], Any]:
-        """Asks for a part of `count` elements, and gives the function that waits for it."""
+        """Asks for a part of `count` elements, and gives the function that waits for it. It may be unaligned."""
 
     def source_rank(self) -> int: ...
 
@@ -122,7 +122,7 @@ def broadcast(links: Links, request: Request) -> Any:
         for child in range(len(ranks)):
             if child != root and _parent(child, root) == own:
                 links.offer(f":{number}:{own}:{child}", value)
-    return value.reshape(request.shape)
+    return np.require(value, requirements="A").reshape(request.shape)
 
 
 ALGORITHMS = {

@@ -14,11 +14,26 @@ from tensorlet.cluster.wire.mailbox import Mailbox, RecentRequests, wait_for
 from tensorlet.cluster.worker.rendezvous import check_incarnation
 from tensorlet.core import errors
 from tensorlet.core.device_names import as_spec
+from tensorlet.formats import protos
 
 #: TensorFlow's numbers for the kinds of collective.
 REDUCTION, BROADCAST = 0, 1
 _BUFFER_URL = b"type.googleapis.com/tensorflow.RecvBufRespExtra"
 _MOST_SEATS = 1 << 14
+
+
+def _response_with(data: Any) -> encoding.Pieces:
+    value = encoding.nested(2, encoding.nested(1, [data]))
+    return encoding.nested(4, [encoding.field(1, _BUFFER_URL), *value])
+
+
+def buffer_in(response: bytes, size: int) -> Any:
+    """What a `RecvBufResponse` holds. If that is `size` bytes in one piece, they are not copied."""
+    data = memoryview(response)[max(len(response) - size, 0) :]
+    if response[: len(response) - len(data)] == b"".join(_response_with(data)[:-1]):
+        return data
+    parsed = protos.parse_binary(protos.RecvBufResponse, response, "a part of a collective")
+    return b"".join(parsed.transport_options.value.tensor_content)
 
 
 class Offer(NamedTuple):
@@ -107,9 +122,7 @@ class Exchange:
     def recv_buf(self, request: Any) -> bytes:
         check_incarnation(self.devices, request.src_device, request.src_incarnation)
         self._recent.note(request.request_id)
-        data = self.take(request)
-        value = encoding.nested(2, encoding.nested(1, [data]))
-        return b"".join(encoding.nested(4, [encoding.field(1, _BUFFER_URL), *value]))
+        return b"".join(_response_with(self.take(request)))
 
     def abort_collective(self, request: Any) -> None:
         seat = self.seat(request.device, request.group_key, request.instance_key)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.cluster.collectives.algorithms import ALGORITHMS
-from tensorlet.cluster.collectives.exchange import BROADCAST, REDUCTION, Exchange, Offer
+from tensorlet.cluster.collectives.exchange import BROADCAST, REDUCTION, Exchange, Offer, buffer_in
 from tensorlet.cluster.spec import Task
 from tensorlet.cluster.wire import encoding, methods
 from tensorlet.cluster.wire.peers import Peers, Watch
@@ -248,7 +248,7 @@ class _Links:
         self._calls.append(call)
 
         def wait() -> Any:
-            data = b"".join(peer.finish(call, self._check).transport_options.value.tensor_content)
+            data = buffer_in(peer.finish(call, self._check), size)
             self._calls.remove(call)
             if len(data) != size:
                 raise errors.InvalidArgumentError(

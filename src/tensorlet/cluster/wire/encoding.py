@@ -28,6 +28,11 @@ def _header(number: int, size: int) -> bytes:
     return varint(number << 3 | 2) + varint(size)
 
 
+@functools.cache
+def _tag(number: int) -> bytes:
+    return varint(number << 3)
+
+
 def size_of(pieces: Iterable[Any]) -> int:
     return sum(map(len, pieces))
 
@@ -43,7 +48,7 @@ def field(number: int, data: bytes) -> bytes:
 
 
 def integer(number: int, value: int) -> bytes:
-    return varint(number << 3) + varint(value & (2**64 - 1))
+    return _tag(number) + varint(value & (2**64 - 1))
 
 
 def signed(value: int) -> int:
@@ -71,6 +76,21 @@ def tensor_pieces(tensor: EagerTensor, device: str = "") -> Pieces:
         return [handles.to_proto(tensor, device).SerializeToString()]
     content = array.tobytes() if array.nbytes <= _COPIED_BYTES else tensors.bytes_of(array)
     return [_tensor_header(dtype, array.shape, array.nbytes), content]
+
+
+@functools.lru_cache(maxsize=4096)
+def _input_header(dtype: DType, shape: tuple[int, ...], size: int) -> bytes:
+    header = _tensor_header(dtype, shape, size)
+    inner = _header(2, len(header) + size)
+    return _header(10, len(inner) + len(header) + size) + inner + header
+
+
+def input_pieces(tensor: EagerTensor) -> Pieces:
+    """A value as an input of an `Operation`."""
+    array = tensor._array
+    if array.nbytes > _COPIED_BYTES or array.dtype.hasobject:
+        return nested(10, nested(2, tensor_pieces(tensor)))
+    return [_input_header(tensor.dtype, array.shape, array.nbytes), array.tobytes()]
 
 
 read_tensor = handles.from_proto

@@ -9,6 +9,7 @@ from tensorlet.formats import protos
 
 try:
     import grpc
+    import hpack as hpack
 except ImportError:
     raise ImportError("Clusters need gRPC: pip install 'tensorlet[cluster]'") from None
 
@@ -25,9 +26,11 @@ PATHS = {
 }
 PATHS["AbortCollective"] = "/tensorlet.Collectives/AbortCollective"
 STREAMING = "StreamingEnqueue"
+#: Their callers get the response's bytes, since parsing would copy a large buffer twice.
+UNPARSED = frozenset(["RecvBuf"])
 POSSIBLY_RESTARTED = {"type.googleapis.com/tensorflow.distributed_runtime.WorkerPossiblyRestarted": b""}
 
-_DETAILS = "grpc-status-details-bin"
+DETAILS = "grpc-status-details-bin"
 _STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
 # A status travels in a header, and gRPC drops headers past 8 KB.
 _LONGEST_MESSAGE = 2000
@@ -72,13 +75,16 @@ def abort(call: Any, error: errors.OpError) -> None:
     """Ends a call that this process is serving."""
     if error.experimental_payloads:
         details = protos.GrpcPayloadContainer(payloads=error.experimental_payloads)
-        call.set_trailing_metadata([(_DETAILS, details.SerializeToString())])
+        call.set_trailing_metadata([(DETAILS, details.SerializeToString())])
     call.abort(_STATUS_CODES[error.error_code], printable(error))
 
 
+def error_from(code: int, message: str, details: bytes, origin: str) -> errors.OpError:
+    """The error for the status of a call that this process made to `origin`."""
+    payloads = protos.parse_binary(protos.GrpcPayloadContainer, details, origin).payloads
+    return make_error(code, f"{message} [from {origin}]", dict(payloads))
+
+
 def error_of(failed: Any, origin: str) -> errors.OpError:
-    """The error for a call that this process made to `origin`."""
-    payloads = {}
-    if details := dict(failed.trailing_metadata() or ()).get(_DETAILS):
-        payloads = dict(protos.parse_binary(protos.GrpcPayloadContainer, details, origin).payloads)
-    return make_error(failed.code().value[0], f"{failed.details()} [from {origin}]", payloads)
+    details = dict(failed.trailing_metadata() or ()).get(DETAILS, b"")
+    return error_from(failed.code().value[0], failed.details(), details, origin)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tensorlet.cluster import settings as cluster_settings
 from tensorlet.cluster.settings import Settings
 from tensorlet.cluster.spec import Task, addresses_in
 from tensorlet.cluster.wire import methods, security
+from tensorlet.cluster.wire.link import Link
 from tensorlet.cluster.wire.methods import grpc
 from tensorlet.core import errors
 from tensorlet.core.dispatch import state
@@ -27,26 +30,42 @@ class Peer:
         self.task, self.address, self.settings = task, address, settings
         self._channel = security.open_channel(address, settings)
         self._metadata = security.call_metadata(settings)
+        self._tls = security.client_tls(settings)
         self._stubs: dict[str, Any] = {}
+        self._links: weakref.WeakSet[Link] = weakref.WeakSet()
+        self._is_closed, self._lock, self._process = False, threading.Lock(), os.getpid()
 
     def __str__(self) -> str:
         return f"{self.task} at {self.address}"
 
     def _stub(self, method: str) -> Any:
         if method not in self._stubs:
-            make = self._channel.stream_stream if method == methods.STREAMING else self._channel.unary_unary
-            parse = methods.message_class(method, "Response").FromString
-            self._stubs[method] = make(methods.PATHS[method], response_deserializer=parse)
+            parse = (
+                None if method in methods.UNPARSED else methods.message_class(method, "Response").FromString
+            )
+            self._stubs[method] = self._channel.unary_unary(
+                methods.PATHS[method], response_deserializer=parse
+            )
         return self._stubs[method]
 
     def _closed(self) -> errors.OpError:
         return errors.UnavailableError(f"The connection to {self} has been closed.")
 
-    def stream(self, requests: Iterator[bytes]) -> Any:
-        try:
-            return self._stub(methods.STREAMING)(requests, metadata=self._metadata)
-        except ValueError:
-            raise self._closed() from None
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise errors.FailedPreconditionError(
+                f"A forked process cannot use its parent's connection to {self}."
+            )
+
+    def stream(self) -> Link:
+        """A StreamingEnqueue, still to be connected."""
+        self._check_process()
+        link = Link(methods.PATHS[methods.STREAMING], self.address, self.settings, self._tls, str(self))
+        with self._lock:
+            if self._is_closed:
+                raise self._closed()
+            self._links.add(link)
+        return link
 
     def begin(
         self,
@@ -57,6 +76,7 @@ class Peer:
         **fields: Any,
     ) -> Any:
         """Starts a call, for `finish`. A patient one waits for the task to start listening."""
+        self._check_process()
         request = serialized or methods.message_class(method, "Request")(**fields).SerializeToString()
         try:
             return self._stub(method).future(request, timeout, self._metadata, wait_for_ready=patient)
@@ -94,6 +114,12 @@ class Peer:
             ) from None
 
     def close(self) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._lock:
+            self._is_closed = True
+            for link in list(self._links):
+                link.abort(self._closed())
         self._channel.close()
 
 

@@ -6,6 +6,7 @@ import hmac
 import ipaddress
 import os
 import socket
+import ssl
 from typing import Any
 
 from tensorlet.cluster.settings import Settings
@@ -51,6 +52,28 @@ def open_channel(address: str, settings: Settings) -> Any:
         return grpc.insecure_channel(f"dns:///{address}", options)
     credentials = grpc.ssl_channel_credentials(*_certificates(settings.tls))
     return grpc.secure_channel(f"dns:///{address}", credentials, options)
+
+
+def client_tls(settings: Settings) -> ssl.SSLContext | None:
+    """The same trust and identity as a channel's, for a socket."""
+    if settings.tls is None:
+        return None
+    authority, certificate, key = (
+        os.path.join(settings.tls, f"{name}.pem") for name in ("ca", "cert", "key")
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in gRPC, the authority may be an intermediate one.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.set_alpn_protocols(["h2"])
+    try:
+        context.load_verify_locations(authority)
+        # Without a password, OpenSSL would ask for one on the terminal.
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise errors.InvalidArgumentError(
+            f"The TLS files in {settings.tls} are not valid: {error}."
+        ) from None
+    return context
 
 
 def call_metadata(settings: Settings) -> tuple[tuple[str, str], ...] | None:

@@ -1,0 +1,124 @@
+"""Who reads a device's stream of ops: many threads, nobody, a signal handler, a forked child."""
+
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cluster.programs.processes import eventually
+from cluster.programs.scenarios import W0, W1
+
+import tensorlet as tf
+from tensorlet.cluster.wire.link import Link
+
+
+def collective(device, value, key):
+    with tf.device(device):
+        return tf.raw_ops.CollectiveReduceV2(
+            input=value, merge_op="Add", final_op="Id", group_size=2, group_key=9, instance_key=key, ordering_token=[]
+        )  # fmt: skip
+
+
+def test_threads_share_a_device_and_each_gets_its_own_replies(workers, connect, context):
+    connect(*workers)
+
+    def count(start):
+        with context.as_default(), tf.device(W0):
+            return [int(tf.add(start, 1) * 2 + step) for step in range(150)]
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(count, range(0, 4000, 1000)))
+    assert found == [[2 * start + 2 + step for step in range(150)] for start in range(0, 4000, 1000)]
+
+
+def test_ops_reach_the_worker_though_nobody_waits(serve, connect):
+    connect(server := serve())
+    [held] = server._server.worker._contexts.values()
+    with tf.device(W0):
+        # The large one does not fit the socket's buffer or the first window.
+        kept = [tf.negative(np.ones(size, np.float32)) for size in (1, 2, 6 << 20, 3, 4)]
+    eventually(lambda: len(held._values) == len(kept))
+
+
+def test_a_large_input_behind_a_waiting_collective_does_not_block_the_client(workers, connect):
+    connect(*workers)
+    first = collective(W0, [1.0], 1)
+    with tf.device(W0):
+        total = tf.reduce_sum(np.ones(8 << 20, np.float32))
+    second = collective(W1, [2.0], 1)
+    assert (float(total), first.numpy(), second.numpy()) == (8 << 20, [3], [3])
+
+
+@pytest.fixture
+def soon():
+    """Runs a signal handler in a moment."""
+    previous = signal.getsignal(signal.SIGUSR1)
+
+    def arrange(handler):
+        signal.signal(signal.SIGUSR1, lambda *details: handler())
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+
+    yield arrange
+    signal.signal(signal.SIGUSR1, previous)
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def test_a_signal_handler_may_wait_inside_a_wait_or_break_it_off(workers, connect, soon):
+    connect(*workers)
+    waiting, seen = collective(W0, [1.0], 2), []
+    soon(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        waiting.numpy()
+    soon(lambda: seen.extend([collective(W1, [2.0], 2).numpy(), waiting.numpy()]))
+    assert waiting.numpy() == [3] and seen == [[3], [3]]
+
+
+def test_an_interrupt_that_loses_a_reply_fails_it_and_shifts_no_other(workers, connect, soon, monkeypatch):
+    connect(*workers)
+    read, waiting = Link.read, collective(W0, [1.0], 3)
+
+    def lose_replies(link):
+        messages = read(link)
+        return interrupt() if messages and threading.current_thread() is threading.main_thread() else messages
+
+    def release():
+        collective(W1, [2.0], 3).numpy()
+        monkeypatch.setattr(Link, "read", lose_replies)
+
+    soon(release)
+    with pytest.raises(KeyboardInterrupt):
+        waiting.numpy()
+    monkeypatch.setattr(Link, "read", read)
+    with pytest.raises(tf.errors.CancelledError, match="interrupted"):
+        waiting.numpy()
+    with tf.device(W0):
+        assert int(tf.add(2, 3)) == 5
+
+
+FORKING = """
+import os, sys, tensorlet as tf
+tf.config.experimental_connect_to_host(sys.argv[1])
+with tf.device("/job:worker/task:0"):
+    variable = tf.Variable(1)
+assert int(variable) == 1
+if not (child := os.fork()):
+    for _ in range(2):
+        try:
+            int(variable.assign(5))
+        except tf.errors.FailedPreconditionError as error:
+            print("forked" in error.message, flush=True)
+    os._exit(0)
+os.waitpid(child, 0)
+print(int(variable.assign_add(1)))
+"""
+
+
+def test_a_forked_child_is_refused_and_harms_nothing(workers, processes):
+    program = processes.start(sys.executable, "-c", FORKING, workers[0].address)
+    assert program.communicate(timeout=120)[0].split() == [b"True", b"True", b"2"]
