@@ -5,22 +5,12 @@ import pytest
 from tensorlet.core import registry
 from tensorlet.core.binding import Bound
 
-#: Ops that hold state or run functions are tested through whole programs, and are only listed.
-_ONLY_LISTED = (
-    "ops.legacy",
-    "ops.training",
-    "ops.variable",
-    "ops.files",
-    "ops.debugging",
-    "ops.optionals",
-    "ops.containers",
-)
 _used = set()
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _record_ops(request):
-    if not {"tensorflow", "table"} & set(vars(request.module)):
+    if not {"tensorflow", "table", "real"} & set(vars(request.module)):
         yield
         return
     for op in registry.defined.values():
@@ -43,8 +33,8 @@ def pytest_testnodedown(node):
 
 
 def _is_required(module):
-    inner = module.removeprefix("tensorlet.")
-    return inner.startswith("ops.") and not inner.startswith(_ONLY_LISTED)
+    """Ops of the higher layers run functions or span devices. They are tested through programs, and only listed."""
+    return module.startswith("tensorlet.ops.")
 
 
 def pytest_sessionfinish(session, exitstatus):

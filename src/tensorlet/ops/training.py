@@ -183,7 +183,7 @@ def _rule(
 
 def _shrunk(xp: Namespace, value: Array, amount: Array) -> Array:
     """Moved towards zero, but not past it."""
-    return value - xp.minimum(xp.maximum(value, -amount), amount)
+    return xp.sign(value) * xp.maximum(xp.abs(value) - amount, xp.zeros_like(value))
 
 
 def _towards(average: Array, sample: Array, decay: Array) -> Array:

@@ -85,12 +85,15 @@ def _check_assignment(variable: Fact, value: Fact) -> None:
 def assign_variable(
     xp: Namespace, variable: VariableState, value: Array, *, dtype: DType, validate_shape: bool
 ) -> None:
-    if validate_shape and not shapes.compatible(checked(variable, dtype).shape, tuple(value.shape)):
+    shape = checked(variable, dtype).shape
+    if validate_shape and not shapes.is_known(shape) and getattr(variable, "is_initialized", True):
+        shape = tuple(variable.read().shape)
+    if validate_shape and not shapes.compatible(shape, tuple(value.shape)):
         raise errors.InvalidArgumentError(
             f"Trying to assign a value of shape {list(value.shape)} to the variable {variable.name} of shape "
-            f"{shapes.TensorShape.of(variable.shape)}"
+            f"{shapes.TensorShape.of(shape)}"
         )
-    checked(variable, dtype).write(value)
+    variable.write(value)
 
 
 def _combine_in_place(array: Array, ufunc: Any, value: Array) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from tensorlet.core.conversion import make_tensor
 from tensorlet.core.indexing import slice_arguments
 from tensorlet.core.registry import raw
+from tensorlet.core.shapes import is_known
 from tensorlet.runtime.graph_variables import first_value
 from tensorlet.runtime.variables import Variable
 
@@ -23,7 +24,7 @@ class RefVariable(Variable):
                 self._initial_value = graph.adopt(value)
             reference = raw.VariableV2(dtype=value.dtype.base_dtype, shape=known, name=scope)
             self._describe(reference, reference.dtype, known, reference.name, options)
-            self.initializer = raw.Assign(reference, self._initial_value).op
+            self.initializer = raw.Assign(reference, self._initial_value, validate_shape=is_known(known)).op
             self._snapshot = raw.Identity(reference, name="read")
 
     def _find_in_graph(self, proto: Any, import_scope: str | None) -> None:
@@ -64,7 +65,9 @@ class RefVariable(Variable):
     def assign(
         self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
     ) -> Any:
-        return self._updated(raw.Assign, value, name=name, read_value=read_value)
+        return self._updated(
+            raw.Assign, value, name=name, read_value=read_value, validate_shape=is_known(self._shape)
+        )
 
     def assign_add(
         self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True

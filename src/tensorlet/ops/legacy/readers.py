@@ -41,7 +41,7 @@ def _lines(name: bytes, skip_header_lines: int) -> Records:
     with access.reporting(os.fsdecode(name)), access.open_read(name) as file:
         for number, line in enumerate(file, 1):
             if number > skip_header_lines:
-                yield b"%b:%d" % (name, number), line.removesuffix(b"\n").replace(b"\r", b"")
+                yield b"%b:%d" % (name, number), line.removesuffix(b"\n").removesuffix(b"\r")
 
 
 def _framed(name: bytes, compression_type: str) -> Records:
@@ -77,8 +77,8 @@ def _fixed_length(
 class Reader:
     """Remembers its place in one file at a time."""
 
-    def __init__(self, records_of: Callable[[bytes], Records], opens_files: bool) -> None:
-        self._records_of, self._opens_files = records_of, opens_files
+    def __init__(self, records_of: Callable[[bytes], Records], opens_files: bool, gives_one: bool) -> None:
+        self._records_of, self._opens_files, self._gives_one = records_of, opens_files, gives_one
         self._lock = threading.Lock()
         self._open: Records | None = None
         self.records_produced = self.units_completed = 0
@@ -108,14 +108,17 @@ class Reader:
         found: list[tuple[bytes, bytes]] = []
         with self._turn():
             while len(found) < count:
-                self._open = self._open or self._begin(queue, site)
-                if record := next(self._open, None):
+                # A file that fails is dropped, and does not count as completed.
+                records, self._open = self._open or self._begin(queue, site), None
+                if record := next(records, None):
                     found.append(record)
                     self.records_produced += 1
-                else:
-                    self._open, self.units_completed = None, self.units_completed + 1
-                    if found:
-                        break
+                if record and not self._gives_one:
+                    self._open = records
+                    continue
+                self.units_completed += 1
+                if found:
+                    break
         return found
 
     def reset(self) -> None:
@@ -136,7 +139,9 @@ def _creator(records_of: Callable[..., Records], as_strings: bool) -> Callable[.
             _fixed_length: (header_bytes, record_bytes, footer_bytes, hop_bytes, encoding),
         }
         own = settings.get(records_of, ())
-        reader = fresh = Reader(lambda name: records_of(name, *own), records_of is not _identity)
+        reader = fresh = Reader(
+            lambda name: records_of(name, *own), records_of is not _identity, records_of not in settings
+        )
         if shared_name:
             reader = site.scope.resource(container, shared_name, lambda: fresh)
         elif site.name:

@@ -12,7 +12,7 @@ from tensorlet.core import shapes
 from tensorlet.core.arrays import Array
 from tensorlet.core.definition import OpDef
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.facts import Fact
 from tensorlet.core.shapes import Shape
 from tensorlet.ops.containers import zeros
@@ -43,8 +43,8 @@ class TensorArray:
             raise InvalidArgumentError(
                 f"Could not write to TensorArray index {index} because it has already been written to"
             )
+        shapes.merge(self.shapes.get(index), item.shape)
         if index in self.items:
-            shapes.merge(self.items[index].shape, item.shape)
             item = np.asarray(self.items[index] + item)
         if self.has_one_shape:
             self.element_shape = merged
@@ -72,6 +72,13 @@ class TensorArray:
                 f"element shape is not fully defined: {shapes.TensorShape.of(shape)}"
             )
         return zeros(shape, self.element_dtype)
+
+    def no_rows(self, shape: Shape) -> Array:
+        if not shapes.is_known(shape):
+            raise UnimplementedError(
+                f"Cannot join no items, as their shape is not fully defined: {shapes.TensorShape.of(shape)}"
+            )
+        return zeros((0, *shape), self.element_dtype)
 
     def gradient(self, source: str, leading: tuple[int, ...]) -> TensorArray:
         if source not in self.gradients:
@@ -141,7 +148,7 @@ def _gather(handle: Any, *rest: Array, dtype: DType, element_shape: Shape) -> Ar
     array.element_shape = shapes.merge(array.element_shape, element_shape)
     indices: Sequence[int] = _vector(rest[0]) if len(rest) == 2 else range(array.size)
     if not indices:
-        return array.blank(array.element_shape)[None][:0]
+        return array.no_rows(array.element_shape)
     return np.stack([array.read(index) for index in indices])
 
 
@@ -150,7 +157,7 @@ def _scatter(handle: Any, *rest: Array, T: DType) -> Array:
     array, (value, flow) = _opened(handle, T), rest[-2:]
     count = len(value) if value.ndim else -1
     indices: Sequence[int] = (
-        _vector(rest[0]) if len(rest) == 3 else range(count if array.grows else array.size)
+        _vector(rest[0]) if len(rest) == 3 else range(max(count * array.grows, array.size))
     )
     if len(indices) != count:
         raise InvalidArgumentError(f"Expected a value with {len(indices)} rows, not {list(value.shape)}")
@@ -162,7 +169,7 @@ def _scatter(handle: Any, *rest: Array, T: DType) -> Array:
 def _concat(handle: Any, flow: Array, *, dtype: DType, element_shape_except0: Shape) -> Any:
     array = _opened(handle, dtype)
     items = [array.read(index) for index in range(array.size)]
-    joined = np.concatenate(items) if items else array.blank(element_shape_except0)[None][:0]
+    joined = np.concatenate(items) if items else array.no_rows(element_shape_except0)
     shapes.merge(joined.shape[1:], element_shape_except0)
     return joined, np.array([len(item) for item in items], np.int64)
 
