@@ -59,9 +59,12 @@ def _encode(item: Any) -> bytes:
 
 
 def _strings(array: Any) -> Any:
-    result = np.empty(array.size, object)
-    result[:] = [_encode(item) for item in array.reshape(-1).tolist()]
-    return result.reshape(array.shape)
+    items = array.reshape(-1).tolist()
+    kinds = set(map(type, items))
+    if kinds == {bytes}:
+        return array.astype(object, order="C")
+    encoded = map(str.encode if kinds == {str} else _encode, items)
+    return np.fromiter(encoded, object, len(items)).reshape(array.shape)
 
 
 def _refusal(value: Any, dtype: DType) -> TypeError:

@@ -8,6 +8,8 @@ _PROVIDERS = {
     "node_to_proto": "tensorlet.graph.exporting",
     "graph_to_proto": "tensorlet.graph.exporting",
     "run_large": "tensorlet.runtime.planning.large_ops",
+    "settings": "tensorlet.runtime.settings",
+    "native_stand_in": "tensorlet.compiler.routines",
     "export_dlpack": "tensorlet.runtime.dlpack",
     "dlpack_device": "tensorlet.runtime.dlpack",
     "optimized": "tensorlet.runtime.graph_optimizers",

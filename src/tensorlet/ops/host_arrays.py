@@ -11,6 +11,7 @@ from tensorlet.core.arrays import Array
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.facts import Fact
 from tensorlet.core.shapes import Shape
+from tensorlet.ops.shortcuts import shortcut
 
 VECTOR = (None,)
 _RANK_NAMES = ("a scalar", "a vector", "a matrix")
@@ -41,6 +42,25 @@ def strings(values: Iterable[bytes]) -> Array:
 
 def each(function: Callable[[Any], Any], array: Array, storage: Any = object) -> Array:
     return np.fromiter(map(function, array.ravel().tolist()), storage, array.size).reshape(array.shape)
+
+
+@shortcut("joining.joined_rows", each=5e-8)
+def joined_rows(rows: Array, separator: bytes) -> Array:
+    return strings(map(separator.join, rows.tolist()))
+
+
+@shortcut("joining.joined_columns", each=1e-7)
+def joined_columns(first: Array, others: Sequence[Array], separator: bytes) -> Array:
+    """Joins the elements of vectors, place by place."""
+    return strings(map(separator.join, zip(first.tolist(), *[column.tolist() for column in others])))
+
+
+@shortcut("numerals.plain_numerals", each=2e-7)
+def plain_numerals(values: Array, decimals: int) -> Array:
+    """Integers, or floats with this many decimals."""
+    if values.dtype.kind in "iu":
+        return each(b"%d".__mod__, values)
+    return each((b"%%.%df" % decimals).__mod__, values.astype(float))
 
 
 def encoded(attribute: str) -> bytes:
@@ -79,6 +99,7 @@ def ranges(starts: Any, lengths: Array) -> Array:
     return shifts + np.arange(len(shifts))
 
 
+@shortcut("cutting.left_aligned", each=5e-8)
 def left_aligned(lengths: Array) -> tuple[Array, Array]:
     """The indices and shape of the sparse matrix whose rows start with this many values each."""
     rows, longest = row_ids(lengths), np.maximum.reduce(lengths, initial=0)

@@ -26,6 +26,7 @@ from tensorlet.ops.array.support import (
     vector,
 )
 from tensorlet.ops.host_arrays import all_below
+from tensorlet.ops.shortcuts import shortcut
 
 
 def _top_shape(shape: Shape, k: Dim) -> Shape:
@@ -149,6 +150,7 @@ def _first_equal(items: Array) -> Array:
     return np.fromiter(map(seen.setdefault, keys, range(len(items))), np.intp, len(items))
 
 
+@shortcut("tables.distinct", each=1e-7, least=32)
 def _distinct(x: Array, axis: int, storage: Any) -> tuple[Array, Array]:
     """The distinct slices in the order that they appear, and the place of each slice among them."""
     if x.ndim > 1:

@@ -15,6 +15,7 @@ from tensorlet.core.gradients import Like
 from tensorlet.core.registry import raw
 from tensorlet.ops.broadcasting import unbroadcast
 from tensorlet.ops.math.families import binary, elementwise, unary
+from tensorlet.ops.shortcuts import shortcut
 
 _MANY_STRINGS = 2048
 
@@ -52,7 +53,8 @@ def _equality_shape(x: Fact, y: Fact, *, incompatible_shape_error: bool) -> shap
     return shapes.broadcast(x.shape, y.shape)
 
 
-def _compare_strings(compare: np.ufunc, texts: Array, text: Array) -> Array:
+@shortcut("cutting.compare", each=1e-8)
+def _compare_strings(texts: Array, text: Array, compare: np.ufunc) -> Array:
     """Padding is one object many times over, so its address settles most comparisons with it."""
     flat = texts.ravel()
     result = compare(np.frombuffer(flat, np.uintp), id(text.item()))
@@ -68,7 +70,7 @@ def _equality(name: str, function: str, for_clashing_shapes: bool) -> None:
         if not incompatible_shape_error and x.shape != y.shape and _clash(x.shape, y.shape):
             return xp.asarray(for_clashing_shapes)
         if T is dtypes.string and x.size >= _MANY_STRINGS and not y.ndim:
-            return _compare_strings(getattr(np, function), x, y)
+            return _compare_strings(x, y, getattr(np, function))
         return getattr(xp, function)(x, y)
 
     signature = name + "(x: T, y: T; incompatible_shape_error: bool = True) -> z: bool"

@@ -22,9 +22,11 @@ from tensorlet.ops.parsing.columns import (
     read_records,
     sparse_shapes,
 )
+from tensorlet.ops.shortcuts import shortcut
 
 #: From this many features on, counted over the batch, it is quicker to parse them all at once.
 _MANY_FEATURES = 64
+_NONE = (), ()
 _Types = tuple[DType, ...]
 _Shapes = tuple[shapes.Shape, ...]
 _LISTS = "sparse_types: [float32|int64|string], Tdense: [float32|int64|string], dense_shapes: [shape]"
@@ -45,10 +47,13 @@ def _shallow_example() -> Any:
     return message_factory.GetMessages([file])["tensorflow.Example"]
 
 
-def _features(serialized: Array, names: Array | None, keys: int) -> Features:
-    is_large = serialized.size * keys >= _MANY_FEATURES
+@shortcut("examples.parse", each=1e-5)
+def _parse(serialized: Array, names: Array | None, sparse: Any, dense: Any, ragged: Any) -> list[Any]:
+    """The outputs of ParseExampleV2. Each kind of feature comes as the arguments of its method in `Features`."""
+    is_large = serialized.size * (len(sparse[1]) + len(dense[1]) + len(ragged[1])) >= _MANY_FEATURES
     records = read_records(_shallow_example() if is_large else protos.Example, serialized, names)
-    return Features([record.features.feature for record in records], serialized.shape, is_large)
+    features = Features([record.features.feature for record in records], serialized.shape, is_large)
+    return [*features.sparse(*sparse), features.dense(*dense), *features.ragged(*ragged)]
 
 
 def _output_shapes(batch: shapes.Shape, sparse_types: _Types, dense_shapes: _Shapes) -> list[Any]:
@@ -73,12 +78,8 @@ def parse_example(
     dense_shapes: _Shapes,
     ragged_value_types: _Types,
 ) -> list[Any]:
-    features = _features(serialized, names, len(sparse_types) + len(defaults) + len(ragged_value_types))
-    return [
-        *features.sparse(sparse_keys, sparse_types),
-        features.dense(dense_keys, defaults, dense_shapes),
-        *features.ragged(ragged_keys, ragged_value_types),
-    ]
+    sparse, ragged = (sparse_keys, sparse_types), (ragged_keys, ragged_value_types)
+    return _parse(serialized, names, sparse, (dense_keys, defaults, dense_shapes), ragged)
 
 
 @parse_example.shape
@@ -104,8 +105,9 @@ def parse_batch(
     dense_shapes: _Shapes,
 ) -> list[Any]:
     check_rank(serialized, 1, "serialized")
-    features = _features(serialized, names, len(sparse_types) + len(defaults))
-    return [*features.sparse(sparse_keys, sparse_types), features.dense(dense_keys, defaults, dense_shapes)]
+    return _parse(
+        serialized, names, (sparse_keys, sparse_types), (dense_keys, defaults, dense_shapes), _NONE
+    )[:4]
 
 
 @parse_batch.shape
@@ -128,8 +130,9 @@ def parse_single(
     dense_shapes: _Shapes,
 ) -> list[Any]:
     check_rank(serialized, 0, "serialized")
-    features = _features(serialized, None, len(sparse_types) + len(defaults))
-    return [*features.sparse(sparse_keys, sparse_types), features.dense(dense_keys, defaults, dense_shapes)]
+    return _parse(serialized, None, (sparse_keys, sparse_types), (dense_keys, defaults, dense_shapes), _NONE)[
+        :4
+    ]
 
 
 def _from_json(text: bytes) -> bytes:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.ops import host_arrays as host
 from tensorlet.ops.host_arrays import VECTOR
 from tensorlet.ops.sparse.indices import Components, check_components
-from tensorlet.ops.strings.hash_functions import MASK, chain_fingerprints, fingerprints, sip_hashes
+from tensorlet.ops.strings.hash_functions import MASK, chain_fingerprints, farm_buckets, sip_buckets
 
 #: Values end to end, and how many of them each row has.
 _Column = tuple[Array, Array]
@@ -57,14 +56,16 @@ def _combinations(columns: list[_Column]) -> tuple[list[Array], Array]:
 
 
 def _joined(columns: list[_Column], separator: bytes) -> _Column:
-    texts = [(v if v.dtype.hasobject else host.each(b"%d".__mod__, v), lengths) for v, lengths in columns]
+    texts = [(v if v.dtype.hasobject else host.plain_numerals(v, 0), lengths) for v, lengths in columns]
     chosen, counts = _combinations(texts)
-    return host.strings(map(separator.join, zip(*(values.tolist() for values in chosen)))), counts
+    return host.joined_columns(chosen[0], chosen[1:], separator), counts
 
 
-def _words(column: _Column, hash_all: Callable[[list[bytes]], Array] = fingerprints) -> _Column:
+def _words(column: _Column, salt: list[int] | None = None) -> _Column:
     values, lengths = column
-    return hash_all(values.tolist()) if values.dtype.hasobject else values.astype(np.uint64), lengths
+    if not values.dtype.hasobject:
+        return values.astype(np.uint64), lengths
+    return sip_buckets(values, 0, salt) if salt else farm_buckets(values, 0), lengths
 
 
 def _hashed(words: list[_Column], buckets: int, key: int | None) -> _Column:
@@ -119,15 +120,13 @@ def cross_hashed(*inputs: Any, N: int) -> Components:
     buckets, is_strong, salt = inputs[4:]
     if salt.size != 2:
         raise InvalidArgumentError(f"salt must have 2 elements, not {salt.size}")
-    hash_all = (
-        partial(sip_hashes, host.items(salt)) if host.scalar(is_strong, "strong_hash") else fingerprints
-    )
+    key = host.items(salt) if host.scalar(is_strong, "strong_hash") else None
     words = []
     for index, (values, lengths) in enumerate(_columns(*inputs[:4])):
         # Trained models depend on these buckets, in which only the low four bytes of an integer count.
         if not values.dtype.hasobject and (is_strong or index < N):
             values = values.astype("<u4").view("V4").astype(object)
-        words.append(_words((values, lengths), hash_all))
+        words.append(_words((values, lengths), key))
     return _as_sparse(*_hashed(words, host.scalar(buckets, "num_buckets"), None))
 
 

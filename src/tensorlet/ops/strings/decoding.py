@@ -17,6 +17,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.facts import Fact
 from tensorlet.core.shapes import Shape
 from tensorlet.ops.host_arrays import each, encoded, first_shape, items, scalar, shown, strings
+from tensorlet.ops.shortcuts import shortcut
 from tensorlet.ops.strings.formatting import read_numbers
 
 _BASE64 = re.compile(rb"[\w-]*")
@@ -170,13 +171,26 @@ def decode_csv(
         raise InvalidArgumentError(f"field_delim must be one byte, not {field_delim!r}")
     if len(select_cols) not in (0, len(defaults)) or any(a >= b for a, b in pairwise((-1, *select_cols))):
         raise InvalidArgumentError("select_cols must rise, and name one column for each default")
-    rows = [_fields(record, delimiter, use_quote_delim) for record in items(records)]
-    if select_cols:
-        rows = [[row[index] for index in select_cols if index < len(row)] for row in rows]
+    return _columns(records, defaults, OUT_TYPE, delimiter, use_quote_delim, encoded(na_value), select_cols)
+
+
+@shortcut("csv.columns", each=4e-6)
+def _columns(
+    records: Array,
+    defaults: list[Array],
+    types: tuple[DType, ...],
+    delimiter: bytes,
+    quoting: bool,
+    absent: bytes,
+    selected: tuple[int, ...],
+) -> list[Array]:
+    rows = [_fields(record, delimiter, quoting) for record in items(records)]
+    if selected:
+        rows = [[row[index] for index in selected if index < len(row)] for row in rows]
     for number, row in enumerate(rows):
         if len(row) != len(defaults):
             raise InvalidArgumentError(f"Expected {len(defaults)} fields, but record {number} has {len(row)}")
     return [
-        _column([row[index] for row in rows], default, dtype, encoded(na_value), index).reshape(records.shape)
-        for index, (default, dtype) in enumerate(zip(defaults, OUT_TYPE))
+        _column([row[index] for row in rows], default, dtype, absent, index).reshape(records.shape)
+        for index, (default, dtype) in enumerate(zip(defaults, types))
     ]

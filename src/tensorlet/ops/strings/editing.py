@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tensorlet.core.arrays import Array
 from tensorlet.core.definition import OpDef, op
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.ops.host_arrays import each, encoded, first_shape, items, scalar, shown, strings
+from tensorlet.ops.shortcuts import shortcut
 
 _UNIT = "unit: 'BYTE'|'UTF8_CHAR' = 'BYTE'"
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
@@ -22,7 +24,12 @@ _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
 @op(f"StringLength(input: string; {_UNIT}) -> output: int32", shape=first_shape)
 def length(texts: Array, *, unit: str) -> Array:
-    count = len if unit == "BYTE" else lambda text: len(text.translate(None, _CONTINUATION_BYTES))
+    return _lengths(texts, unit != "BYTE")
+
+
+@shortcut("cutting.lengths", each=4e-8)
+def _lengths(texts: Array, in_characters: bool) -> Array:
+    count: Any = (lambda text: len(text.translate(None, _CONTINUATION_BYTES))) if in_characters else len
     return each(count, texts, np.int32)
 
 
@@ -65,6 +72,11 @@ def _cut_characters(text: bytes, start: int, size: int) -> bytes:
 def substr(texts: Array, starts: Array, sizes: Array, *, unit: str) -> Array:
     if starts.shape != sizes.shape:
         raise InvalidArgumentError("pos and len must have the same shape")
+    return _substrings(texts, starts, sizes, unit)
+
+
+@shortcut("cutting.substrings", each=2e-7)
+def _substrings(texts: Array, starts: Array, sizes: Array, unit: str) -> Array:
     arrays = np.broadcast_arrays(texts, starts, sizes)
     cut = _cut if unit == "BYTE" else _cut_characters
     return strings(map(cut, *map(items, arrays))).reshape(arrays[0].shape)
@@ -144,10 +156,22 @@ def _for_ascii(pattern: bytes) -> Any:
     return re.compile((b"(%s)" if is_grouped else b"%s") % b"".join(parts))
 
 
+@lru_cache(maxsize=256)
+def _single_bytes(pattern: bytes) -> bytes:
+    """The members of a pattern that is one class of ASCII characters, such as punctuation. Else nothing."""
+    piece = _PIECE.fullmatch(pattern)
+    if not (piece and piece[1] and pattern.isascii()) or re.search(rb"\[:?\^|\\[DSWpPx\d]", pattern):
+        return b""
+    match = compile_pattern(pattern).fullmatch
+    return bytes(code for code in range(128) if match(bytes([code])))
+
+
 def _replace(texts: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> Array:
     compiled = compile_pattern(pattern)
     pieces, search = _rewrite_pieces(rewrite, compiled.groups), compiled.search
     quick = _for_ascii(pattern)
+    if quick and everywhere and not rewrite and (unwanted := _single_bytes(pattern)):
+        return each(methodcaller("translate", None, unwanted), texts)
     # In these patterns the only group is the whole match.
     between = b"".join(b"\xff" if type(piece) is int else piece for piece in pieces).split(b"\xff")
     if b"\xff" in rewrite:

@@ -13,7 +13,8 @@ from tensorlet.core.arrays import Array
 from tensorlet.core.definition import op
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.ops.host_arrays import each, encoded, first_shape, items, shown
+from tensorlet.ops.host_arrays import each, encoded, first_shape, items, plain_numerals, shown
+from tensorlet.ops.shortcuts import shortcut
 
 
 def _real_writer(template: bytes) -> Callable[[float], bytes]:
@@ -44,6 +45,8 @@ def as_string(
         return each(lambda held: f"Variant<type: {type(held).__name__}>".encode(), values)
     if T is dtypes.string:
         return each((start + b"s").__mod__, values)
+    if start == b"%" and (T.is_integer or T.is_floating) and not (scientific or shortest):
+        return plain_numerals(values, 6 if precision < 0 else precision)
     if T.is_integer:
         return each(
             ((b"%" + start[2:] if T.is_unsigned and fill in ("+", " ") else start) + b"d").__mod__, values
@@ -86,7 +89,12 @@ def read_numbers(texts: list[bytes], dtype: DType) -> Array:
     differentiable=False,
 )
 def to_number(texts: Array, *, out_type: DType) -> Array:
-    return read_numbers(items(texts), out_type).reshape(texts.shape)
+    return _to_numbers(texts, out_type)
+
+
+@shortcut("numerals.to_numbers", each=3e-7)
+def _to_numbers(texts: Array, dtype: DType) -> Array:
+    return read_numbers(items(texts), dtype).reshape(texts.shape)
 
 
 _ESCAPED = re.compile(rb"""[\x00-\x1f"'\\\x7f]""")

@@ -1,7 +1,8 @@
 """FarmHash's Fingerprint64, MurmurHash64A and SipHash-2-4.
 
 Each is written once, for a reader of little-endian words. With a reader of one string the arithmetic is on
-Python ints, and with a reader of many strings that take the same steps it is on uint64 arrays.
+Python ints, and with a reader of many strings that take the same steps it is on uint64 arrays. The compiler
+runs the same functions on its own values, with its own loop for `repeat`, to make machine code.
 """
 
 from __future__ import annotations
@@ -15,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core.arrays import Array
-from tensorlet.ops.host_arrays import lengths_of
+from tensorlet.ops.host_arrays import items, lengths_of
+from tensorlet.ops.shortcuts import shortcut
 
 MASK = 2**64 - 1
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
@@ -30,6 +32,13 @@ _unpack = struct.Struct("<Q").unpack_from
 
 #: Gives the eight bytes at an offset. Those past the end of a string are arbitrary.
 _Read = Callable[[Any], Any]
+_State = tuple[Any, ...]
+
+
+def _repeat(step: Callable[[Any, _State], _State], state: _State, stop: Any, stride: int) -> _State:
+    for at in range(0, stop, stride):
+        state = step(at, state)
+    return state
 
 
 def _rotate_right(value: Any, bits: int) -> Any:
@@ -57,7 +66,7 @@ def _farm_half_block(read: _Read, at: Any, a: Any, b: Any) -> tuple[Any, Any]:
     return total + last & MASK, _rotate_right(b + a + last, 21) + _rotate_right(total, 44) + a & MASK
 
 
-def _farm_block(read: _Read, at: Any, state: tuple[Any, ...], factor: Any, weight: int) -> tuple[Any, ...]:
+def _farm_block(read: _Read, at: Any, state: _State, factor: Any = _K1, weight: int = 1) -> _State:
     x, y, z, v0, v1, w0, w1 = state
     x = _rotate_right(x + y + v0 + read(at + 8), 37) * factor ^ w1 * weight
     y = _rotate_right(y + v1 + read(at + 48), 42) * factor + v0 * weight + read(at + 40)
@@ -66,20 +75,18 @@ def _farm_block(read: _Read, at: Any, state: tuple[Any, ...], factor: Any, weigh
     return z, y, x, *first, *_farm_half_block(read, at + 32, z + w1, y + read(at + 16))
 
 
-def _farm_long(read: _Read, size: Any, longest: int) -> Any:
+def farm_long(read: _Read, size: Any, longest: Any, repeat: Any = _repeat) -> Any:
     zero = size * 0
     y = zero + (81 * _K1 + 113 & MASK)
     state = (read(0) + (81 * _K2 & MASK), y, _mix(y * _K2 + 113) * _K2, zero, zero, zero, zero)
-    for at in range(0, longest - 64, 64):
-        state = _farm_block(read, at, state, _K1, 1)
-    x, y, z, v0, v1, w0, w1 = state
+    x, y, z, v0, v1, w0, w1 = repeat(partial(_farm_block, read), state, longest - 64, 64)
     factor, w0 = _K1 + ((z & 255) << 1), w0 + (size - 1 & 63)
     state = (x, y, z, v0 + w0, v1, v0 + w0 + w0, w1)
     x, y, z, v0, v1, w0, w1 = _farm_block(read, size - 64, state, factor, 9)
     return _fold(_fold(v0, w0, factor) + _mix(y) * _K0 + z, _fold(v1, w1, factor) + x, factor)
 
 
-def _farm(read: _Read, size: Any, longest: int) -> Any:
+def farm(read: _Read, size: Any, longest: int) -> Any:
     factor = _K2 + size * 2
     if longest == 0:
         return _K2
@@ -92,7 +99,7 @@ def _farm(read: _Read, size: Any, longest: int) -> Any:
         a, b = read(0) + _K2, read(size - 8)
         return _fold(_rotate_right(b, 37) * factor + a, (_rotate_right(a, 25) + b) * factor, factor)
     if longest > 64:
-        return _farm_long(read, size, longest)
+        return farm_long(read, size, longest)
     a = read(0) * (_K1 if longest <= 32 else _K2)
     y, z = _farm_quarter(a, read(8), read(size - 8) * factor, read(size - 16) * _K2, _K2, factor)
     if longest <= 32:
@@ -101,28 +108,32 @@ def _farm(read: _Read, size: Any, longest: int) -> Any:
     return _farm_quarter(read(16) * factor, read(24), c, d, a, factor)[1]
 
 
-_FARM_LIMITS = np.array([0, 3, 7, 16, 32, 64])
+#: The longest strings of each kind that takes no loop.
+FARM_LIMITS = np.array([0, 3, 7, 16, 32, 64])
 
 
 def _farm_kinds(sizes: Array) -> Array:
-    return np.where(sizes <= 64, _FARM_LIMITS.searchsorted(sizes), 5 + (sizes - 1 >> 6))
+    return np.where(sizes <= 64, FARM_LIMITS.searchsorted(sizes), 5 + (sizes - 1 >> 6))
 
 
 def _tail(read: _Read, size: Any) -> Any:
     """The bytes after the last whole word."""
-    return read(size - (size & 7)) & (1 << (size & 7) * 8) - 1
+    return read(size - (size & 7)) & ((size * 0 + 1) << (size & 7) * 8) - 1
 
 
-def _murmur(read: _Read, size: Any, longest: int) -> Any:
-    value = 0xDECAFCAFFE ^ size * _MURMUR
-    for at in range(0, longest - 7, 8):
-        value = (value ^ _mix(read(at) * _MURMUR) * _MURMUR) * _MURMUR & MASK
-    if longest & 7:
-        value = (value ^ _tail(read, size)) * _MURMUR
+def murmur(read: _Read, size: Any, longest: Any, repeat: Any = _repeat) -> Any:
+    def take_word(at: Any, state: _State) -> _State:
+        return ((state[0] ^ _mix(read(at) * _MURMUR) * _MURMUR) * _MURMUR & MASK,)
+
+    def take_tail(_: Any, state: _State) -> _State:
+        return ((state[0] ^ _tail(read, size)) * _MURMUR,)
+
+    state = repeat(take_word, (size * _MURMUR ^ 0xDECAFCAFFE,), longest - 7, 8)
+    [value] = repeat(take_tail, state, longest & 7, 8)
     return _mix(_mix(value) * _MURMUR)
 
 
-def _sip_rounds(count: int, a: Any, b: Any, c: Any, d: Any) -> tuple[Any, ...]:
+def _sip_rounds(count: int, a: Any, b: Any, c: Any, d: Any) -> _State:
     for _ in range(count):
         a, c = a + b & MASK, c + d & MASK
         b, d = _rotate_right(b, 51) ^ a, _rotate_right(d, 48) ^ c
@@ -131,12 +142,16 @@ def _sip_rounds(count: int, a: Any, b: Any, c: Any, d: Any) -> tuple[Any, ...]:
     return a, b, c, d
 
 
-def _sip(key: Sequence[int], read: _Read, size: Any, longest: int) -> Any:
+def _sip_word(word: Any, a: Any, b: Any, c: Any, d: Any) -> _State:
+    a, b, c, d = _sip_rounds(2, a, b, c, d ^ word)
+    return a ^ word, b, c, d
+
+
+def sip(key: Sequence[Any], read: _Read, size: Any, longest: Any, repeat: Any = _repeat) -> Any:
     start = struct.unpack(">4Q", b"somepseudorandomlygeneratedbytes")
-    a, b, c, d = (size * 0 + (word ^ half & MASK) for word, half in zip(start, (*key, *key)))
-    for word in (*map(read, range(0, longest - 7, 8)), _tail(read, size) | size << 56 & MASK):
-        a, b, c, d = _sip_rounds(2, a, b, c, d ^ word)
-        a = a ^ word
+    state = tuple(size * 0 + (half & MASK ^ word) for word, half in zip(start, (*key, *key)))
+    state = repeat(lambda at, state: _sip_word(read(at), *state), state, longest - 7, 8)
+    a, b, c, d = _sip_word(_tail(read, size) | size << 56 & MASK, *state)
     a, b, c, d = _sip_rounds(4, a, b, c ^ 255, d)
     return a ^ b ^ c ^ d
 
@@ -201,17 +216,34 @@ class _Hasher:
         )
 
 
-fingerprints = _Hasher(_farm, _farm_kinds)
-murmur_hashes = _Hasher(_murmur, _word_kinds)
+fingerprints = _Hasher(farm, _farm_kinds)
+murmur_hashes = _Hasher(murmur, _word_kinds)
 
 
 @lru_cache(maxsize=16)
 def _sip_hasher(*key: int) -> _Hasher:
-    return _Hasher(partial(_sip, key), _word_kinds)
+    return _Hasher(partial(sip, key), _word_kinds)
 
 
-def sip_hashes(key: Sequence[int], texts: list[bytes]) -> Array:
-    return _sip_hasher(*key)(texts)
+def _in_buckets(hasher: _Hasher, texts: Array, buckets: int) -> Array:
+    """A uint64 for each element: its hash, modulo `buckets` unless that is 0."""
+    hashes = hasher(items(texts))
+    return (hashes % buckets if buckets else hashes).reshape(texts.shape)
+
+
+@shortcut("hashing.farm_buckets", each=1e-7)
+def farm_buckets(texts: Array, buckets: int) -> Array:
+    return _in_buckets(fingerprints, texts, buckets)
+
+
+@shortcut("hashing.murmur_buckets", each=1e-7)
+def murmur_buckets(texts: Array, buckets: int) -> Array:
+    return _in_buckets(murmur_hashes, texts, buckets)
+
+
+@shortcut("hashing.sip_buckets", each=2e-7)
+def sip_buckets(texts: Array, buckets: int, key: Sequence[int]) -> Array:
+    return _in_buckets(_sip_hasher(*key), texts, buckets)
 
 
 def chain_fingerprints(first: Array, second: Array) -> Array:

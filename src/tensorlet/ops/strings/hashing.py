@@ -7,12 +7,8 @@ import numpy as np
 from tensorlet.core.arrays import Array
 from tensorlet.core.definition import op
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.ops.host_arrays import first_shape, items, scalar, shown
-from tensorlet.ops.strings.hash_functions import fingerprints, murmur_hashes, sip_hashes
-
-
-def _buckets(hashes: Array, count: int, texts: Array) -> Array:
-    return (hashes % count).view(np.int64).reshape(texts.shape)
+from tensorlet.ops.host_arrays import first_shape, scalar, shown, strings
+from tensorlet.ops.strings.hash_functions import farm_buckets, murmur_buckets, sip_buckets
 
 
 @op(
@@ -21,7 +17,7 @@ def _buckets(hashes: Array, count: int, texts: Array) -> Array:
     differentiable=False,
 )
 def to_hash_bucket_fast(texts: Array, *, num_buckets: int) -> Array:
-    return _buckets(fingerprints(items(texts)), num_buckets, texts)
+    return farm_buckets(texts, num_buckets).view(np.int64)
 
 
 @op(
@@ -30,7 +26,7 @@ def to_hash_bucket_fast(texts: Array, *, num_buckets: int) -> Array:
     differentiable=False,
 )
 def to_hash_bucket(texts: Array, *, num_buckets: int) -> Array:
-    return _buckets(murmur_hashes(items(texts)), num_buckets, texts)
+    return murmur_buckets(texts, num_buckets).view(np.int64)
 
 
 @op(
@@ -41,7 +37,7 @@ def to_hash_bucket(texts: Array, *, num_buckets: int) -> Array:
 def to_hash_bucket_strong(texts: Array, *, num_buckets: int, key: tuple[int, ...]) -> Array:
     if len(key) != 2:
         raise InvalidArgumentError(f"The key must have 2 elements, not {len(key)}")
-    return _buckets(sip_hashes(key, items(texts)), num_buckets, texts)
+    return sip_buckets(texts, num_buckets, key).view(np.int64)
 
 
 @op(
@@ -55,7 +51,7 @@ def fingerprint(data: Array, method: Array) -> Array:
         raise InvalidArgumentError("data must have at least one axis")
     is_text = data.dtype.hasobject
     if is_text:
-        data = fingerprints(items(data)).reshape(data.shape)
+        data = farm_buckets(data, 0)
     if data.ndim > 1 or not is_text:
-        data = fingerprints([row.tobytes() for row in data[:, None]])
+        data = farm_buckets(strings(row.tobytes() for row in data[:, None]), 0)
     return data.astype("<u8").view(np.uint8).reshape(-1, 8)

@@ -19,6 +19,7 @@ from tensorlet.core.facts import Fact
 from tensorlet.core.shapes import Shape
 from tensorlet.ops import host_arrays as host
 from tensorlet.ops.host_arrays import VECTOR, encoded, items, scalar, strings
+from tensorlet.ops.shortcuts import shortcut
 
 
 @op("StringJoin(inputs: N * string; separator: str = '') -> output: string", differentiable=False)
@@ -26,8 +27,10 @@ def join(inputs: list[Array], *, separator: str) -> Array:
     shape = next((part.shape for part in inputs if part.ndim), ())
     if any(part.shape not in ((), shape) for part in inputs):
         raise InvalidArgumentError("The inputs must be scalars or have one shape")
-    columns = [items(part) if part.ndim else [part.item()] * math.prod(shape) for part in inputs]
-    return strings(map(encoded(separator).join, zip(*columns) if columns else [()])).reshape(shape)
+    columns = [part.ravel() if part.ndim else part.repeat(math.prod(shape)) for part in inputs] or [
+        strings([b""])
+    ]
+    return host.joined_columns(columns[0], columns[1:], encoded(separator)).reshape(shape)
 
 
 @join.shape
@@ -64,7 +67,7 @@ def reduce_join(texts: Array, indices: Array, *, keep_dims: bool, separator: str
     # The axis that is named first varies fastest.
     moved = texts.transpose([axis for axis in range(texts.ndim) if axis not in axes] + axes[::-1])
     rows = moved.reshape(math.prod(shape), math.prod(texts.shape[axis] for axis in axes))
-    return strings(map(encoded(separator).join, rows.tolist())).reshape(shape)
+    return host.joined_rows(rows, encoded(separator)).reshape(shape)
 
 
 @reduce_join.shape
@@ -126,7 +129,12 @@ _TOKENS = " -> indices: int64, values: string, shape: int64"
 )
 def split_on_bytes(texts: Array, delimiter: Array, *, skip_empty: bool) -> tuple[Array, Array, Array]:
     host.check_rank(texts, 1, "input")
-    delimiters, lines = scalar(delimiter, "delimiter"), texts.tolist()
+    return _split_on_bytes(texts, scalar(delimiter, "delimiter"), skip_empty)
+
+
+@shortcut("cutting.split_on_bytes", each=1e-6)
+def _split_on_bytes(texts: Array, delimiters: bytes, skip_empty: bool) -> tuple[Array, Array, Array]:
+    lines = texts.tolist()
     if not delimiters:
         return _tokens([list(map(_BYTES.__getitem__, line)) for line in lines])
     first = delimiters[:1]
@@ -140,7 +148,12 @@ def split_on_bytes(texts: Array, delimiter: Array, *, skip_empty: bool) -> tuple
 @op("StringSplitV2(input: string, sep: string; maxsplit: int = -1)" + _TOKENS, shape=_token_shapes)
 def split(texts: Array, sep: Array, *, maxsplit: int) -> tuple[Array, Array, Array]:
     host.check_rank(texts, 1, "input")
-    separator = scalar(sep, "sep") or None
+    return _split(texts, scalar(sep, "sep"), maxsplit)
+
+
+@shortcut("cutting.split", each=1e-6)
+def _split(texts: Array, sep: bytes, maxsplit: int) -> tuple[Array, Array, Array]:
+    separator = sep or None
     rows = [line.split(separator, maxsplit) if maxsplit else [line] for line in texts.tolist()]
     if separator is None and maxsplit > 0:
         # What is left after the last split counts even if it is empty.
@@ -172,7 +185,15 @@ def ngrams(
         host.row_lengths(splits, len(data), "data_splits")
     if not data.size or not splits.size:
         return data[:0], np.zeros_like(splits)
-    glue, before, after = encoded(separator).join, [encoded(left_pad)], [encoded(right_pad)]
+    texts = encoded(separator), encoded(left_pad), encoded(right_pad)
+    return _ngrams(data, splits, ngram_widths, pad_width, preserve_short_sequences, *texts)
+
+
+@shortcut("joining.ngrams", each=3e-7)
+def _ngrams(
+    data: Array, splits: Array, widths: tuple[int, ...], pad_width: int, keeps_short: bool, *texts: bytes
+) -> tuple[Array, Array]:
+    glue, before, after = texts[0].join, [texts[1]], [texts[2]]
 
     def windows(row: list[bytes], width: int) -> Iterable[bytes]:
         padding = width - 1 if pad_width < 0 else min(pad_width, width - 1)
@@ -184,9 +205,9 @@ def ngrams(
     tokens, found, ends = data.tolist(), list[bytes](), [0]
     for start, end in pairwise(splits.tolist()):
         row = tokens[start:end]
-        for width in ngram_widths:
+        for width in widths:
             found += windows(row, width)
-        if preserve_short_sequences and row and len(found) == ends[-1]:
+        if keeps_short and row and len(found) == ends[-1]:
             if pad_width < 0:
                 raise InvalidArgumentError("A short sequence can only be kept with a pad_width of 0 or more")
             found += windows(row, len(row) + 2 * pad_width)

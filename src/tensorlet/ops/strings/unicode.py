@@ -17,6 +17,7 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.facts import Fact
 from tensorlet.ops import host_arrays as host
 from tensorlet.ops.host_arrays import VECTOR, first_shape, items
+from tensorlet.ops.shortcuts import shortcut
 from tensorlet.ops.strings.editing import compile_pattern
 
 _ERRORS = "errors: 'strict'|'replace'|'ignore' = 'replace', replacement_char: int = 65533"
@@ -84,6 +85,16 @@ def _mend(
     return host.splits_of(~bad)[splits], *(array[~bad] for array in (points, *others))
 
 
+@shortcut("unicode.decode", each=3e-7)
+def _points(texts: Array, codec: str, with_offsets: bool) -> tuple[Array, ...]:
+    """Row splits, code points and perhaps their offsets."""
+    records = items(texts)
+    decoded = [_text_of(record, codec) for record in records]
+    splits = host.splits_of(host.lengths_of(decoded))
+    points = np.frombuffer("".join(decoded).encode("utf-32-le", "surrogatepass"), "<i4")
+    return (splits, points, _offsets(records, points, splits, codec)) if with_offsets else (splits, points)
+
+
 def _decoder(with_offsets: bool) -> Callable[..., tuple[Array, ...]]:
     def decode(
         texts: Array,
@@ -93,14 +104,10 @@ def _decoder(with_offsets: bool) -> Callable[..., tuple[Array, ...]]:
         replacement_char: int,
         replace_control_characters: bool,
     ) -> tuple[Array, ...]:
-        codec, records = _codec(input_encoding), items(texts)
-        decoded = [_text_of(record, codec) for record in records]
-        splits = host.splits_of(host.lengths_of(decoded))
-        points = np.frombuffer("".join(decoded).encode("utf-32-le", "surrogatepass"), "<i4")
+        splits, points, *offsets = _points(texts, _codec(input_encoding), with_offsets)
         bad = points >> 10 == _INVALID >> 10
         if replace_control_characters:
             bad |= points < 0x20
-        offsets = [_offsets(records, points, splits, codec)] if with_offsets else []
         return _mend(splits, points, bad, errors, replacement_char, *offsets)
 
     return decode
@@ -121,7 +128,8 @@ OpDef(
 )
 
 
-def _encode(splits: Array, points: Array, encoding: str) -> Array:
+@shortcut("unicode.encode", each=5e-8)
+def _encode(points: Array, splits: Array, encoding: str) -> Array:
     text = points.astype("<u4").tobytes().decode("utf-32-le", "replace")
     return host.strings(text[start:end].encode(encoding) for start, end in pairwise(splits.tolist()))
 
@@ -137,7 +145,7 @@ def encode(
     host.row_lengths(splits, len(points), "input_splits")
     bad = (points < 0) | (points > 0x10FFFF) | (points >> 11 == 0xD800 >> 11)
     splits, points = _mend(splits, points, bad, errors, replacement_char)
-    return _encode(splits, points, output_encoding)
+    return _encode(points, splits, output_encoding)
 
 
 @encode.shape
@@ -163,7 +171,7 @@ def transcode(
         replacement_char=replacement_char,
         replace_control_characters=replace_control_characters,
     )
-    return _encode(splits, points, output_encoding).reshape(texts.shape)
+    return _encode(points, splits, output_encoding).reshape(texts.shape)
 
 
 #: The scripts in the order of their numbers in ICU. A dash is a number that no character has.
@@ -195,12 +203,26 @@ def _script_pattern() -> Any:
     return compile_pattern("|".join(groups).encode())
 
 
-@cache
 def _script_of(point: int) -> int:
     match = _script_pattern().fullmatch(chr(point).encode("utf-8", "ignore"))
     return match.lastindex - 1 if match else _UNKNOWN_SCRIPT
 
 
+@cache
+def _known_scripts() -> Array:
+    """Two more than the script of each code point that has been met, and last, than that of any other number."""
+    known = np.zeros(0x110001, np.int16)
+    known[-1] = 1
+    return known
+
+
 @op("UnicodeScript(input: int32) -> output: int32", shape=first_shape)
 def script(points: Array) -> Array:
-    return host.each(lambda point: _script_of(point) if 0 <= point <= 0x10FFFF else -1, points, np.int32)
+    known = _known_scripts()
+    places = np.minimum(points.ravel().view(np.uint32), len(known) - 1)
+    found = known.take(places)
+    if np.count_nonzero(found) < found.size:
+        new = list(set(places[found == 0].tolist()))
+        known[new] = [_script_of(point) + 2 for point in new]
+        found = known.take(places)
+    return (found - 2).reshape(points.shape)

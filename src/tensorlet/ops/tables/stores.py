@@ -14,6 +14,18 @@ from tensorlet.core.arrays import Array
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.ops.host_arrays import blank, items
+from tensorlet.ops.shortcuts import shortcut
+
+_MARKER_AS_KEY = "The empty key and the deleted key cannot be used as keys"
+
+
+def _rows_in(rows: dict[Any, int], keys: list[Any]) -> Array:
+    return np.fromiter(map(rows.get, keys, repeat(0)), np.intp, len(keys))
+
+
+@shortcut("tables.rows_of", each=1e-7, least=16)
+def _rows_of(keys: Array, rows: dict[Any, int], notes: dict[str, Any]) -> Array:
+    return _rows_in(rows, items(keys))
 
 
 class MutableTable:
@@ -27,8 +39,10 @@ class MutableTable:
         self._clear()
 
     def _clear(self) -> None:
-        #: Row 0 belongs to no key.
+        #: Row 0 belongs to no key, and holds the default during a lookup.
         self._rows: dict[Any, int] = {}
+        #: What machine code has worked out from `_rows`. It is dropped when they change.
+        self._notes: dict[str, Any] = {}
         self._values = blank((1, *self.value_shape), self.value_dtype.numpy)
         self._free: list[int] = []
 
@@ -55,20 +69,21 @@ class MutableTable:
             raise InvalidArgumentError(f"Expected shape {list(self._shape_for(keys))} for the values")
         return listed, values.reshape(len(listed), *self.value_shape)
 
+    def _find_rows(self, keys: Array) -> Array:
+        return _rows_of(keys, self._rows, self._notes)
+
     def find(self, keys: Array, default: Array) -> Array:
-        listed, shape = self._listed(keys), self._shape_for(keys)
-        if default.shape != self.value_shape and default.shape != shape:
+        with self.lock:
+            rows, shape = self._find_rows(keys), self._shape_for(keys)
+            if default.shape == self.value_shape:
+                self._values[:1] = default
+                return self._values.take(rows, 0).reshape(shape)
+            found, missing = self._values.take(rows, 0), rows == 0
+        if default.shape != shape:
             raise InvalidArgumentError(
                 f"Expected shape {list(self.value_shape)} or {list(shape)} for the default"
             )
-        with self.lock:
-            rows = np.fromiter(map(self._rows.get, listed, repeat(0)), np.intp, len(listed))
-            found = self._values[rows]
-        if np.count_nonzero(rows) < len(listed):
-            missing = rows == 0
-            found[missing] = (
-                default if default.shape == self.value_shape else default.reshape(found.shape)[missing]
-            )
+        found[missing] = default.reshape(found.shape)[missing]
         return found.reshape(shape)
 
     def insert(self, keys: Array, values: Array) -> None:
@@ -78,6 +93,8 @@ class MutableTable:
         with self.lock:
             rows, free = self._rows, self._free
             new = [key for key in dict.fromkeys(keys) if key not in rows]
+            if new:
+                self._notes.clear()
             if len(new) > len(free):
                 size = len(self._values)
                 room = blank((max(size, len(new)), *self.value_shape), self.value_dtype.numpy)
@@ -90,6 +107,7 @@ class MutableTable:
     def remove(self, keys: Array) -> None:
         listed = self._listed(keys)
         with self.lock:
+            self._notes.clear()
             self._free += filter(None, map(self._rows.pop, listed, repeat(0)))
 
     def load(self, keys: Array, values: Array) -> None:
@@ -166,20 +184,29 @@ class DenseTable(MutableTable):
                 "Need 0 < max_load_factor < 1, and 4, 8, 16 ... for initial_num_buckets"
             )
         #: The keys that stand for an empty bucket and for a deleted one.
-        self._markers = [tuple(items(marker)) for marker in markers]
+        self._markers = [self._as_keys(marker)[0] for marker in markers]
         if len(set(self._markers)) < len(markers):
             raise InvalidArgumentError("The empty key and the deleted key must differ")
 
-    def _tuples(self, keys: Array) -> list[Any]:
+    def _as_keys(self, keys: Array) -> list[Any]:
+        if not self.key_shape:
+            return items(keys)
         return list(map(tuple, keys.reshape(-1, math.prod(self.key_shape)).tolist()))
 
     def _listed(self, keys: Array) -> list[Any]:
         if keys.shape[keys.ndim - len(self.key_shape) :] != self.key_shape:
             raise InvalidArgumentError(f"The shape of the keys must end with {list(self.key_shape)}")
-        listed = self._tuples(keys)
+        listed = self._as_keys(keys)
         if any(marker in listed for marker in self._markers):
-            raise InvalidArgumentError("The empty key and the deleted key cannot be used as keys")
+            raise InvalidArgumentError(_MARKER_AS_KEY)
         return listed
+
+    def _find_rows(self, keys: Array) -> Array:
+        if self.key_shape:
+            return _rows_in(self._rows, self._listed(keys))
+        if any(np.count_nonzero(keys == np.array(marker, keys.dtype)) for marker in self._markers):
+            raise InvalidArgumentError(_MARKER_AS_KEY)
+        return super()._find_rows(keys)
 
     def insert(self, keys: Array, values: Array) -> None:
         listed, values = self._entries(keys, values)
@@ -189,7 +216,7 @@ class DenseTable(MutableTable):
             self._store(listed, values)
 
     def load(self, keys: Array, values: Array) -> None:
-        listed = self._tuples(keys)
+        listed = self._as_keys(keys)
         used = [index for index, key in enumerate(listed) if key not in self._markers]
         values = values.reshape(len(listed), *self.value_shape)[used]
         with self.lock:

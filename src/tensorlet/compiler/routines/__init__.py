@@ -1,0 +1,9 @@
+"""Machine code that stands in for host kernels on strings, records and tables. See `ops/shortcuts.py`."""
+
+from importlib import import_module
+from typing import Any
+
+
+def native_stand_in(name: str) -> Any:
+    module, function = name.split(".")
+    return getattr(import_module(f"{__name__}.{module}"), function)
