@@ -344,6 +344,60 @@ def test_damaged_examples(agree, rng):
         agree(call)
 
 
+def test_philox(agree):
+    for count, counter in [(385, 0), (1001, 2**64 - 20), (4000, 2**32 - 9)]:
+        key, counters = np.array([2**64 - 77], np.uint64), np.array([counter, 2**64 - 1], np.uint64)
+        for draw in (raw.StatelessRandomUniformFullIntV2, raw.StatelessTruncatedNormalV2):
+            options = {"shape": [count], "key": key, "counter": counters, "alg": 1}
+            assert agree(draw, **options)
+
+
+def test_suppression(agree):
+    generator = np.random.default_rng(0)
+    for count in [0, 1, 9, 40, 300, 1500] * 4:
+        # Corners on a coarse grid give ties, empty boxes and overlaps of exactly the threshold.
+        boxes = generator.integers(0, 12, (count, 4)).astype(np.float32) / generator.choice([1, 10]).item()
+        scores, limit = (
+            generator.integers(-9, 9, count).astype(np.float32),
+            generator.choice([0, 3, 1000]).item(),
+        )
+        for threshold in (0.0, 0.25, 0.6, 1.0):
+            assert agree(tf.image.non_max_suppression, boxes, scores, limit, threshold, -5.0)
+    agree(tf.image.non_max_suppression, [[0, 0, np.nan, 1], [0, 0, 1, 1]], [2.0, 1.0], 2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_crops(agree, dtype):
+    generator = np.random.default_rng(0)
+    for depth, count in [(1, 3), (3, 0), (8, 2), (19, 5)]:
+        images = (generator.random((2, 7, 5, depth)) * 255).astype(dtype)
+        boxes, owners = (
+            generator.random((count, 4), np.float32) * 1.4 - 0.2,
+            np.arange(count, dtype=np.int32) % 2,
+        )
+        for size in ([1, 1], [4, 9]):
+            assert agree(tf.image.crop_and_resize, images, boxes, owners, size)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_segments(agree, dtype):
+    generator = np.random.default_rng(0)
+    for item in [(), (3,), (2, 4), (21,)]:
+        # Sums of whole numbers are the same in any order.
+        data = generator.integers(1, 99, (40, *item)).astype(dtype)
+        data[3], data[20] = np.nan, np.inf
+        ids = np.sort(generator.integers(0, 12, 40))
+        for reduce in (tf.math.segment_sum, tf.math.segment_min, tf.math.segment_max):
+            assert agree(reduce, data, ids)
+        assert agree(tf.sparse.segment_mean, tf.constant(data)[::-1], generator.integers(0, 40, 40), ids)
+
+
+def test_a_long_segment_is_summed_accurately():
+    tenths = np.full((2**18, 2), 0.1, np.float32)
+    total = tf.math.segment_sum(tenths, np.zeros(len(tenths), np.int32))
+    np.testing.assert_array_equal(total, [[np.float32(0.1) * 2**18] * 2])
+
+
 def test_strings_are_neither_leaked_nor_freed():
     word = bytes(bytearray(b"a word"))
     words = strings([word] * 50)

@@ -55,7 +55,9 @@ CASES = [
         for size in ((5, 6), (1, 3))
     ),
     Op("CropAndResize", X, CROPS, OWNERS, ints(50, 54), extrapolation_value=7).no_gradient(),
-    Op("CropAndResize", np.tile(X, 40), CROPS, OWNERS, ints(9, 8), extrapolation_value=7),
+    Op("CropAndResize", np.tile(X, 40), CROPS, OWNERS, ints(9, 8), extrapolation_value=7).no_gradient(),
+    # A box for each image: TensorFlow's threads race, and lose terms, when large crops share one.
+    Op("CropAndResize", np.tile(X, 40), CROPS[:2], OWNERS[:2], ints(9, 8), extrapolation_value=7),
     Op("CropAndResize", np.tile(X, 40), CROPS[:0], OWNERS[:0], ints(4, 4)),
     Op("CropAndResize", BYTES, CROPS, OWNERS * 0, ints(4, 4)),
     Op("CropAndResize", X, CROPS[:0], OWNERS[:0], ints(4, 4)),

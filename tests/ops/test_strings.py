@@ -133,6 +133,11 @@ EDITING = [
         for everywhere in (True, False)
     ),
     Op("RegexReplace", BROKEN, text("[^a]"), text("?")),
+    *(
+        Op("RegexReplace", words, text(pattern), text(""))
+        for words in (WORDS, BROKEN)
+        for pattern in ("[a-c ,]+", "[^a]", r"\W", "[[:^alpha:]]", r"[\x00-\xff]", r"[a\351]", r"\p{Ll}")
+    ),
 ]
 
 FORMATTING = [

@@ -21,37 +21,59 @@ class Declined(Exception):
     """A stand-in leaves this input to the function."""
 
 
-def shortcut(
-    name: str, each: float, least: int = 0, is_exact: bool = True
-) -> Callable[[_Function], _Function]:
-    """`name` is the stand-in's module and function, which is used from `least` elements of the first argument.
+def _natively(name: str, function: Any) -> Callable[..., Any]:
+    found: list[Any] = []
 
-    The function takes about `each` seconds for an element, so that one large call need not be waited for. If
-    the two may round differently, only this estimate counts: a program's results never depend on a clock.
+    def run(*arguments: Any) -> Any:
+        if not found:
+            found.append(hooks.native_stand_in(name))
+        try:
+            return found[0](*arguments)
+        except Declined:
+            pass
+        return function(*arguments)
+
+    return run
+
+
+def shortcut(name: str, each: float, least: int = 0) -> Callable[[_Function], _Function]:
+    """For a stand-in that gives the same bits. It takes over once the function has cost what compiling will.
+
+    `name` is its module and function. The function takes about `each` seconds for an element of its first
+    argument, so one large call is not waited for, and it is the quicker one under `least` elements.
     """
 
     def decorate(function: Any) -> Any:
-        spent, native, settings = 0.0, None, hooks.settings
+        spent, native, settings = 0.0, _natively(name, function), hooks.settings
 
         def run(first: Any, *others: Any) -> Any:
-            nonlocal spent, native
-            if not settings.jit or (first.size < least and not settings.always_compile):
-                return function(first, *others)
-            expected = first.size * each
-            if spent + expected < _COMPILING and not settings.always_compile:
-                began = perf_counter()
-                result = function(first, *others)
-                spent += perf_counter() - began if is_exact else expected
-                return result
-            if native is None:
-                native = hooks.native_stand_in(name)
-            if not settings.always_compile:
-                spent = _COMPILING
-            try:
+            nonlocal spent
+            if settings.always_compile and settings.jit:
                 return native(first, *others)
-            except Declined:
-                pass
-            return function(first, *others)
+            if first.size < least or not settings.jit:
+                return function(first, *others)
+            if spent + first.size * each >= _COMPILING:
+                spent = _COMPILING
+                return native(first, *others)
+            began = perf_counter()
+            result = function(first, *others)
+            spent += perf_counter() - began
+            return result
+
+        return run
+
+    return decorate
+
+
+def shortcut_when(name: str, is_large: Callable[..., bool]) -> Callable[[_Function], _Function]:
+    """For a stand-in that rounds differently. Only the arguments choose it, so no result depends on a clock."""
+
+    def decorate(function: Any) -> Any:
+        native, settings = _natively(name, function), hooks.settings
+
+        def run(*arguments: Any) -> Any:
+            is_native = settings.jit and (settings.always_compile or is_large(*arguments))
+            return (native if is_native else function)(*arguments)
 
         return run
 

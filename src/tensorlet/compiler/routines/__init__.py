@@ -1,4 +1,4 @@
-"""Machine code that stands in for host kernels on strings, records and tables. See `ops/shortcuts.py`."""
+"""Machine code that stands in for the slow parts of host kernels. See `ops/shortcuts.py`."""
 
 from importlib import import_module
 from typing import Any

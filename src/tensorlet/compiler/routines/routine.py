@@ -14,7 +14,17 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compiler import target
-from tensorlet.compiler.codegen.builder import BYTE, I32, I64, Builder, Type, Value, Variable, module_text
+from tensorlet.compiler.codegen.builder import (
+    BOOL,
+    BYTE,
+    I32,
+    I64,
+    Builder,
+    Type,
+    Value,
+    Variable,
+    module_text,
+)
 from tensorlet.compiler.native import code, frames
 from tensorlet.compiler.native.cache import source_digest
 from tensorlet.ops.shortcuts import Declined
@@ -22,6 +32,7 @@ from tensorlet.ops.shortcuts import Declined
 U64, F64 = Type("u", 64), Type("f", 64)
 _OBJECT = I64.pointer
 _DECLINED = -1
+_LANES = 8
 _LIKELY = '!prof !{!"branch_weights", i32 100000, i32 1}'
 #: Words of a Python object, then of an array, and the byte at which a string's own bytes start.
 _TYPE, _SIZE = frames.ARRAY_DATA - 1, frames.ARRAY_DATA
@@ -47,6 +58,13 @@ class View:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.k.store(self._place(index), value)
+
+    def vector(self, start: Any, lanes: int) -> Value:
+        """Some elements in their own type."""
+        return self.k.load(self.part(start, lanes).data, lanes)
+
+    def put_vector(self, start: Any, value: Value) -> None:
+        self.k.store(self.part(start, value.type.lanes).data, value)
 
     def part(self, start: Any, size: Any) -> Any:
         start, size = (self.k.cast(self.k.coerce(value, I64), U64) for value in (start, size))
@@ -155,6 +173,18 @@ class Code(Builder):
             go_on_if(position.get() < end)
             yield go_on_if
 
+    def vectors(self, count: Value) -> list[tuple[Any, int]]:
+        """Two loops, each with its lanes, that together cover `count` elements."""
+        whole = count & -_LANES
+        return [(self.loop(0, whole, _LANES), _LANES), (self.loop(whole, count), 1)]
+
+    def any_lane(self, mask: Value) -> Value:
+        return (
+            self.call(f"llvm.vector.reduce.or.{mask.type.suffix}", BOOL, mask)
+            if mask.type.lanes > 1
+            else mask
+        )
+
     def local(self, kind: Type, size: int) -> View:
         return View(self, self.scratch(kind, size), self.constant(size, I64))
 
@@ -222,9 +252,9 @@ class Routine:
     def _load(self, arguments: tuple[Any, ...]) -> int:
         if not _has_usual_layout():
             return _DECLINED
-        # The hash functions are emitted from their definitions among the string ops.
+        # Hashes and random words are emitted from their definitions among the ops.
         identity = self._emit.__module__, self._emit.__name__, self._kinds, self._constants
-        name = code.name_of((identity, source_digest("ops/strings")), target.current())
+        name = code.name_of((identity, source_digest("ops/strings", "ops/random")), target.current())
         library = (code.load([name], {name: self._text}, target.current()) or {})[name]
         library.keep_for_ever()
         self._library, self._run = (

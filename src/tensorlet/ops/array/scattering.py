@@ -20,6 +20,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.ops.array.creation import zeros
 from tensorlet.ops.array.gathering import check_indices, flat_rows, rows_or_zeros
 from tensorlet.ops.array.support import after, dense, joined, same_shape, shape_in, sizes_of
+from tensorlet.ops.shortcuts import shortcut_when
 
 #: How an update is combined with what is there. "update" replaces it, and the last of several wins.
 UFUNCS = {
@@ -32,6 +33,9 @@ UFUNCS = {
 _WORTH_A_CALL = 2048
 
 
+@shortcut_when(
+    "runs.reduce_runs", lambda _, data, order, starts: len(order) * math.prod(data.shape[1:]) >= 2**18
+)
 def reduce_runs(ufunc: np.ufunc, data: Array, order: Array, starts: Array) -> Array:
     """Reduces each run of the rows `data[order]`, given where the runs start."""
     width = math.prod(data.shape[1:])
@@ -63,7 +67,10 @@ def _has_wide_rows(data: Array, count: int) -> bool:
 @extension
 def scatter_combine(how: str, target: Array, rows: Array, updates: Array) -> Array:
     """A copy of `target` with `updates[i]` combined into row `rows[i]`. The rows are in range."""
-    result = np.array(target, order="C")
+    return combine_in_place(how, np.array(target, order="C"), rows, updates)
+
+
+def combine_in_place(how: str, result: Array, rows: Array, updates: Array) -> Array:
     if how == "update":
         result[rows] = updates
     elif rows.ndim == 1 and _has_wide_rows(updates, len(rows)):
@@ -84,7 +91,10 @@ def scatter_combine(how: str, target: Array, rows: Array, updates: Array) -> Arr
 
 @extension
 def scatter_add(target: Array, indices: Array, updates: Array) -> Array:
-    return scatter_combine("add", target, indices, np.broadcast_to(updates, indices.shape + target.shape[1:]))
+    shape = indices.shape + target.shape[1:]
+    return scatter_combine(
+        "add", target, indices, updates if np.shape(updates) == shape else np.broadcast_to(updates, shape)
+    )
 
 
 def combine_rows(xp: Namespace, how: str, target: Array, rows: Array, updates: Array) -> Array:

@@ -16,7 +16,7 @@ from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.ops.array.gathering import check_indices, first_failure, gather, rows_or_zeros
-from tensorlet.ops.array.scattering import UFUNCS, combine_rows, item_shape, reduce_runs
+from tensorlet.ops.array.scattering import UFUNCS, combine_in_place, combine_rows, item_shape, reduce_runs
 from tensorlet.ops.array.support import (
     after,
     cast,
@@ -209,12 +209,15 @@ def _define_sparse(kind: str) -> None:
 
     def dense_gradient(grad: Array, indices: Array, ids: Array, rows: Array) -> Array:
         values = _weighted_rows(kind, grad, indices, ids, rows)
-        return host.scatter_add(np.zeros((rows.item(), *grad.shape[1:]), grad.dtype), indices, values)
+        return combine_in_place("add", np.zeros((rows.item(), *grad.shape[1:]), grad.dtype), indices, values)
 
     def used_rows_gradient(grad: Array, indices: Array, ids: Array, rows: Array) -> list[Array]:
         values = _weighted_rows(kind, grad, indices, ids, rows)
         used, positions = np.unique(indices, return_inverse=True)
-        return [host.scatter_add(np.zeros((used.size, *grad.shape[1:]), grad.dtype), positions, values), used]
+        return [
+            combine_in_place("add", np.zeros((used.size, *grad.shape[1:]), grad.dtype), positions, values),
+            used,
+        ]
 
     OpDef(
         f"{name}Grad(grad: T, {inputs}, output_dim0: int32; T: floats, {attrs}) -> output: T",

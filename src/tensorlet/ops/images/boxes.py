@@ -12,12 +12,16 @@ from tensorlet.core import shapes
 from tensorlet.core.arrays import Array
 from tensorlet.core.definition import OpDef, op
 from tensorlet.core.facts import Fact
+from tensorlet.ops.array.sorting import top_k
 from tensorlet.ops.nn.windows import check_rank, check_shape
+from tensorlet.ops.shortcuts import shortcut
 
 #: How much each of the first boxes overlaps each of the second.
 Overlaps = Callable[[Array, Array], Array]
 #: Candidates are compared at most this many at a time, so that a short answer never looks at the rest.
 _BLOCK = 128
+#: Past this many scores, `top_k` sorts them sooner than a stable sort does.
+_MANY = 1024
 
 
 def _scalar(value: Any, name: str) -> Any:
@@ -37,10 +41,12 @@ def _fraction(threshold: Any) -> Any:
     return threshold
 
 
-def _intersections_over_unions(boxes: Array, scores: Array) -> Overlaps:
+def _check_boxes(boxes: Array, scores: Array) -> None:
     check_rank(scores.shape, 1, "scores")
     check_shape(boxes.shape, (len(scores), 4), "boxes")
 
+
+def _intersections_over_unions(boxes: Array) -> Overlaps:
     def described(chosen: Array) -> tuple[Array, Array, Array]:
         corners = boxes.take(chosen, 0).T.copy()
         low, high = np.minimum(corners[:2], corners[2:]), np.maximum(corners[:2], corners[2:])
@@ -59,10 +65,19 @@ def _intersections_over_unions(boxes: Array, scores: Array) -> Overlaps:
     return overlaps
 
 
-def _suppress(overlaps: Overlaps, scores: Array, limit: int, threshold: Any, least_score: Any) -> Array:
-    """The best boxes, in order, of which none overlaps a better one by more than the threshold."""
+def _best_first(scores: Array, least_score: Any) -> Array:
     candidates = (scores > _scalar(least_score, "score_threshold")).nonzero()[0]
-    candidates = candidates[(-scores[candidates]).argsort(kind="stable")]
+    own = scores[candidates]
+    return candidates[top_k(own, len(own))[1] if len(own) > _MANY else (-own).argsort(kind="stable")]
+
+
+@shortcut("images.best_boxes", each=5e-7)
+def _best_boxes(candidates: Array, boxes: Array, limit: int, threshold: Any) -> Array:
+    return _suppress(_intersections_over_unions(boxes), candidates, limit, threshold)
+
+
+def _suppress(overlaps: Overlaps, candidates: Array, limit: int, threshold: Any) -> Array:
+    """The first candidates of which none overlaps an earlier one by more than the threshold."""
     chosen: list[int] = []
     size = min(_BLOCK, 16 + 2 * limit)
     for start in range(0, len(candidates), size):
@@ -112,7 +127,8 @@ def _select(
     iou_threshold: float = 0,
 ) -> Array:
     threshold = _fraction(iou_threshold if threshold is None else threshold)
-    return _suppress(_intersections_over_unions(boxes, scores), scores, _limit(limit), threshold, least_score)
+    _check_boxes(boxes, scores)
+    return _best_boxes(_best_first(scores, least_score), boxes, _limit(limit), threshold)
 
 
 def _padded(values: Array, length: Any) -> Array:
@@ -175,7 +191,8 @@ def soft_suppression(
     if _scalar(sigma, "soft_nms_sigma") < 0:
         raise ValueError(f"soft_nms_sigma must not be negative, but is {sigma}")
     if sigma > 0:
-        overlaps = _intersections_over_unions(boxes, scores)
+        _check_boxes(boxes, scores)
+        overlaps = _intersections_over_unions(boxes)
         chosen, kept = _soften(
             overlaps, scores, _limit(limit), sigma, _scalar(least_score, "score_threshold")
         )
@@ -199,7 +216,10 @@ def suppression_with_overlaps(
     check_shape(overlaps.shape, scores.shape * 2, "overlaps")
     threshold = _scalar(threshold, "overlap_threshold")
     return _suppress(
-        lambda first, second: overlaps[np.ix_(first, second)], scores, _limit(limit), threshold, least_score
+        lambda first, second: overlaps[np.ix_(first, second)],
+        _best_first(scores, least_score),
+        _limit(limit),
+        threshold,
     )
 
 

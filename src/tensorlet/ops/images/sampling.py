@@ -18,10 +18,10 @@ from tensorlet.core.gradients import Like
 from tensorlet.core.registry import raw
 from tensorlet.ops.images.resizing import resized_shape
 from tensorlet.ops.nn.windows import check_rank, check_shape, sizes_in
+from tensorlet.ops.shortcuts import shortcut
 
 #: Crops are blended this many values at a time: larger temporaries leave the cache, and cost page faults.
 _BLOCK = 1 << 14
-_MANY_CHANNELS = 32
 
 
 def _rounded(positions: Array) -> Array:
@@ -94,25 +94,9 @@ def _blend(start: Array, end: Array, share: Array) -> Array:
     return end
 
 
-def _bilinear_features(image: Array, crops: _Crops) -> Array:
-    """With many channels, each sample is best made as the product of four weights and four pixels."""
-    corners = np.stack([at for row in crops.corners for at in row], -1)
-    shares = [
-        down * right for down in (1 - crops.down, crops.down) for right in (1 - crops.right, crops.right)
-    ]
-    places, weights = corners.reshape(-1, 4), np.concatenate(shares, -1).reshape(-1, 1, 4)
-    result, step = np.empty((len(places), 1, image.shape[3]), np.float32), max(1, _BLOCK // image.shape[3])
-    for first in range(0, len(places), step):
-        part = slice(first, first + step)
-        np.matmul(weights[part], _pixels_at(image, places[part]), out=result[part])
-    return result.reshape(*corners.shape[:3], image.shape[3])
-
-
-def _bilinear(image: Array, crops: _Crops) -> Array:
-    if image.shape[3] >= _MANY_CHANNELS:
-        return _bilinear_features(image, crops)
+@shortcut("images.fill_bilinear", each=5e-9)
+def _fill_bilinear(result: Array, image: Array, crops: _Crops) -> None:
     across = crops.right.repeat(image.shape[3], -1)
-    result = np.empty((*crops.down.shape[:2], *across.shape[2:]), np.float32)
     step = max(1, _BLOCK // max(1, math.prod(result.shape[1:])))
     for first in range(0, len(result), step):
         part = slice(first, first + step)
@@ -122,7 +106,6 @@ def _bilinear(image: Array, crops: _Crops) -> Array:
             for row in crops.rows
         )
         result[part] = _blend(top, bottom, crops.down[part])
-    return result
 
 
 _PIXELS = "T: ints|float16|float32|float64|uint16|uint8"
@@ -138,7 +121,11 @@ def crop_and_resize(
 ) -> Array:
     crops = _crops(image.shape, boxes, owners, sizes_in(size, 2, "crop_size"), method)
     image = np.ascontiguousarray(image)
-    result = _bilinear(image, crops) if method == "bilinear" else _pixels_at(image, crops.corners[0][0])
+    if method == "bilinear":
+        result = np.empty((*crops.down.shape[:2], crops.right.shape[2], image.shape[3]), np.float32)
+        _fill_bilinear(result, image, crops)
+    else:
+        result = _pixels_at(image, crops.corners[0][0])
     result[~crops.rows_inside[..., 0]] = extrapolation_value
     result.swapaxes(1, 2)[~crops.columns_inside[:, 0]] = extrapolation_value
     return result

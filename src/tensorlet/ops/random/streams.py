@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core.arrays import Array, Namespace, host
+from tensorlet.ops.shortcuts import shortcut
 
 #: A stream moves on by this many blocks for each value drawn, which leaves room for rejected ones.
 BLOCKS_PER_VALUE = 256
@@ -21,7 +22,7 @@ _FEW_BLOCKS = 96
 CHUNK = 8192
 
 
-def _rounds(counter: tuple[Any, ...], key: tuple[Any, Any], lanes: int = 1) -> tuple[Any, ...]:
+def rounds(counter: tuple[Any, ...], key: tuple[Any, Any], lanes: int = 1) -> tuple[Any, ...]:
     """Encrypts four words that are held in 64 bits each: as arrays, or side by side in long integers."""
     (a, b, c, d), (low, high), mask = counter, key, _WORD * lanes
     for _ in range(10):
@@ -36,13 +37,22 @@ def _encrypt(xp: Namespace, key: Any, low: Any, high: Any, offsets: Array) -> tu
     """The words of the blocks at some offsets from a 128-bit counter."""
     low = low + offsets
     high = high + xp.astype(low < offsets, xp.uint64)
-    return _rounds((low & _WORD, low >> 32, high & _WORD, high >> 32), (key & _WORD, key >> 32))
+    return rounds((low & _WORD, low >> 32, high & _WORD, high >> 32), (key & _WORD, key >> 32))
+
+
+@shortcut("philox.blocks", each=8e-8)
+def _blocks(offsets: Array, key: int, low: int, high: int) -> Array:
+    result = np.empty((len(offsets), 4), np.uint32)
+    for start in range(0, len(offsets), CHUNK):
+        for place, word in enumerate(_encrypt(host, key, low, high, offsets[start : start + CHUNK])):
+            result[start : start + CHUNK, place] = word
+    return result
 
 
 def scramble(first: Any, second: Any) -> tuple[Any, Any]:
     """A key, and the high half of a counter, from two seeds: ints or uint64 arrays."""
     seeds = first & _WORD, first >> 32 & _WORD, second & _WORD, second >> 32 & _WORD
-    a, b, c, d = _rounds(seeds, (0x3EC8F720, 0x02461E29))
+    a, b, c, d = rounds(seeds, (0x3EC8F720, 0x02461E29))
     return a | b << 32, c | d << 32
 
 
@@ -103,12 +113,7 @@ class Philox(Stream):
         return [self.counter & _LONG, self.counter >> 64]
 
     def blocks(self, offsets: Array) -> Array:
-        result = np.empty((len(offsets), 4), np.uint32)
-        low, high = self.counter_halves()
-        for start in range(0, len(offsets), CHUNK):
-            for place, word in enumerate(_encrypt(host, self.key, low, high, offsets[start : start + CHUNK])):
-                result[start : start + CHUNK, place] = word
-        return result
+        return _blocks(offsets, self.key, *self.counter_halves())
 
     def words(self, count: int) -> Array:
         size = (count + 3) // 4
@@ -116,7 +121,7 @@ class Philox(Stream):
             return super().words(count)
         ones, steps = _lanes(size)
         a, *rest = ((self.counter >> shift & _WORD) * ones for shift in (0, 32, 64, 96))
-        a, b, c, d = _rounds((a + steps, *rest), (self.key & _WORD, self.key >> 32), ones)
+        a, b, c, d = rounds((a + steps, *rest), (self.key & _WORD, self.key >> 32), ones)
         halves = ((a | b << 32) | (c | d << 32) << 64 * size).to_bytes(16 * size, "little")
         return np.frombuffer(halves, np.uint64).reshape(2, size).T.ravel().view(np.uint32)[:count]
 

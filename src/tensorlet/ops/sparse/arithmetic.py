@@ -15,6 +15,7 @@ from tensorlet.core.facts import Fact
 from tensorlet.core.gradients import Like
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import Shape
+from tensorlet.ops.array.scattering import reduce_runs
 from tensorlet.ops.host_arrays import check_range, check_rank, items, scalar
 from tensorlet.ops.sparse.indices import (
     Components,
@@ -52,7 +53,7 @@ def add(*inputs: Array) -> Components:
     indices, left, right, counts = _aligned(inputs[:3], inputs[3:6])
     sums = left + right
     kept = (counts == 1) | ~(np.abs(sums) < scalar(inputs[6], "thresh"))
-    return indices[kept], sums[kept], inputs[2]
+    return indices.compress(kept, 0), sums[kept], inputs[2]
 
 
 @add.gradient("a_values", "b_values")
@@ -129,12 +130,11 @@ def matmul(
     if shape.size != 2 or shape[1] != len(b):
         raise InvalidArgumentError(f"Cannot multiply matrices of shapes {shape.tolist()} and {list(b.shape)}")
     order = indices[:, 0].argsort(kind="stable")
-    rows, columns = indices[order].T
-    terms = b[columns]
-    terms *= values[order, None]
+    rows, terms = indices[:, 0].take(order), b.take(indices[:, 1], 0)
+    terms *= values[:, None]
     [starts] = np.diff(rows, prepend=-1).nonzero()
     product = np.zeros((shape[0], b.shape[1]), b.dtype)
-    product[rows[starts]] = np.add.reduceat(terms, starts)
+    product[rows[starts]] = reduce_runs(np.add, terms, order, starts)
     return product
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tensorlet.core.facts import Fact
 from tensorlet.ops.host_arrays import VECTOR, check_range
 
 Components = tuple[Array, Array, Array]
+_MANY = 1024
 
 
 def check_components(indices: Array, values: Array, shape: Array) -> None:
@@ -24,7 +26,13 @@ def check_components(indices: Array, values: Array, shape: Array) -> None:
 
 def check_sparse(indices: Array, values: Array, shape: Array) -> None:
     check_components(indices, values, shape)
-    check_range(indices, shape, "indices")
+    # NumPy is slow along a short last axis, so many rows are first tried a column at a time.
+    if (
+        len(indices) < _MANY
+        or indices.min(initial=0) < 0
+        or any(c.max() >= n for c, n in zip(indices.T, shape))
+    ):
+        check_range(indices, shape, "indices")
 
 
 def flat_positions(indices: Array, sizes: list[int]) -> Array:
@@ -38,8 +46,24 @@ def flat_positions(indices: Array, sizes: list[int]) -> Array:
         raise InvalidArgumentError(f"The shape {sizes} has too many elements") from None
 
 
+def _keys(indices: Array) -> Array | None:
+    """One integer for each of many rows, which sorts as the row does. None if there is no room for that."""
+    if len(indices) < _MANY or not indices.size or indices.min() < 0:
+        return None
+    sizes = [int(column.max()) + 1 for column in indices.T]
+    if math.prod(sizes) >= 2**63:
+        return None
+    keys = indices[:, 0].astype(np.int64)
+    for column, size in zip(indices.T[1:], sizes[1:]):
+        keys *= size
+        keys += column
+    return keys
+
+
 def sort_order(indices: Array) -> Array:
     """The stable permutation into row-major order."""
+    if (keys := _keys(indices)) is not None:
+        return keys.argsort(kind="stable")
     return np.lexsort(indices.T[::-1]) if indices.shape[1] else np.arange(len(indices))
 
 
@@ -56,12 +80,14 @@ def check_ordered(indices: Array) -> None:
 def group(indices: Array) -> tuple[Array, Array]:
     """The distinct rows in order, and for each row its number among them."""
     order = sort_order(indices)
-    ordered = indices[order]
-    is_new = np.ones(len(indices), bool)
-    is_new[1:] = (ordered[1:] != ordered[:-1]).any(1)
+    ordered = indices.take(order, 0)
+    is_new = np.zeros(len(indices), bool)
+    is_new[:1] = True
+    for column in ordered.T:
+        is_new[1:] |= column[1:] != column[:-1]
     numbers = np.empty(len(indices), np.int64)
     numbers[order] = is_new.cumsum() - 1
-    return ordered[is_new], numbers
+    return ordered.compress(is_new, 0), numbers
 
 
 def values_at(wanted: Array, indices: Array, values: Array) -> Array:
