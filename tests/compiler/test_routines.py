@@ -432,8 +432,9 @@ def test_a_view_declines_what_is_out_of_bounds_or_not_bytes():
     ]:
         with pytest.raises(Declined):
             last_byte(items, *arguments)
-    with pytest.raises(Declined):
-        last_byte(items[::-1], 1, 0, 1)
+    for other in (items[::-1], np.array([b"8 bytes."] * 2), np.ones(2, np.int32), [b"abc"] * 2):
+        with pytest.raises(Declined):
+            last_byte(other, 1, 0, 1)
 
 
 def test_llvm_is_loaded_only_when_it_pays():

@@ -55,7 +55,7 @@ def joined_columns(first: Array, others: Sequence[Array], separator: bytes) -> A
     return strings(map(separator.join, zip(first.tolist(), *[column.tolist() for column in others])))
 
 
-@shortcut("numerals.plain_numerals", each=2e-7)
+@shortcut("numerals.plain_numerals", each=2e-7, least=32)
 def plain_numerals(values: Array, decimals: int) -> Array:
     """Integers, or floats with this many decimals."""
     if values.dtype.kind in "iu":

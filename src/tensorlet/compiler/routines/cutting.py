@@ -69,7 +69,11 @@ def total_size(texts: Array) -> int:
 def _compare(k: Code, texts: Strings, others: Strings, results: View) -> None:
     other = others[0]
     with k.loop(0, texts.size) as index:
-        results[index] = texts[index].equals(other)
+        text = texts[index]
+        results[index] = 1
+        # Padding is one object many times over.
+        with k.when(k.cast(text.data, I64).differs(k.cast(other.data, I64))):
+            results[index] = text.equals(other)
 
 
 def compare(texts: Array, text: Array, function: np.ufunc) -> Array:

@@ -217,7 +217,7 @@ def _values(
     records: Array, request: _Request, found: Array, summary: list[list[int]]
 ) -> tuple[list[Array], Array]:
     """The values of each column, and the indices of the sparse ones end to end."""
-    ends, cursors, pairs = {_BYTES: 0, _FLOATS: 0, _INTEGERS: 0}, [], 0
+    ends, cursors, pairs = {_BYTES: 0, _FLOATS: 0, _INTEGERS: 0}, list[int](), 0
     for (tag, size), (total, _, _) in zip(request.listed, summary):
         cursors += ends[tag], pairs
         ends[tag] += total

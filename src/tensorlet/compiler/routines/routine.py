@@ -34,9 +34,10 @@ _OBJECT = I64.pointer
 _DECLINED = -1
 _LANES = 8
 _LIKELY = '!prof !{!"branch_weights", i32 100000, i32 1}'
-#: Words of a Python object, then of an array, and the byte at which a string's own bytes start.
+#: Words of a Python object, of an array and of its dtype, and the byte at which a string's own bytes start.
 _TYPE, _SIZE = frames.ARRAY_DATA - 1, frames.ARRAY_DATA
-_RANK, _SHAPE = frames.ARRAY_DATA + 1, frames.ARRAY_DATA + 2
+_RANK, _SHAPE, _DTYPE = frames.ARRAY_DATA + 1, frames.ARRAY_DATA + 2, frames.ARRAY_DATA + 5
+_KIND, _ITEM_SIZE = frames.ARRAY_DATA + 1, frames.ARRAY_DATA + 3
 _CHARACTERS = bytes.__basicsize__ - 1
 _CONTIGUOUS_AND_ALIGNED = 0x101
 
@@ -145,15 +146,16 @@ class Columns:
         self.k, self.size = k, self._arrays.size
 
     def __getitem__(self, index: Any) -> Strings:
-        return Strings(self.k.array(self.k.cast(self._arrays[index], _OBJECT), I64))
+        return Strings(self.k.array(self.k.cast(self._arrays[index], _OBJECT), I64, True))
 
 
 class Code(Builder):
-    """Builds a function of a Python tuple: the type `bytes`, then the arguments."""
+    """Builds a function of a Python tuple: the types of bytes and of arrays, then the arguments."""
 
     def __init__(self) -> None:
         super().__init__("kernel", [_OBJECT], I64)
-        self._bytes_type = self.load(self.parameters[0] + frames.TUPLE_ITEMS)
+        self._items = self.parameters[0] + frames.TUPLE_ITEMS
+        self._bytes_type, self._array_type = self.load(self._items), self.load(self._items + 1)
 
     def require(self, condition: Value) -> None:
         onward, failed = self._fresh("b"), self._fresh("b")
@@ -192,7 +194,11 @@ class Code(Builder):
         self.require(self.load(item + _TYPE).equals(self._bytes_type))
         return Text(self, self.cast(item, BYTE.pointer) + _CHARACTERS, self.load(item + _SIZE))
 
-    def array(self, item: Value, kind: Type) -> View:
+    def array(self, item: Value, kind: Type, holds_objects: bool = False) -> View:
+        self.require(self.load(item + _TYPE).equals(self._array_type))
+        dtype = self.cast(self.load(item + _DTYPE), _OBJECT)
+        self.require(self.load(dtype + _ITEM_SIZE).equals(kind.bits // 8))
+        self.require((self.load(dtype + _KIND) & 0xFF).equals(ord("O")).equals(holds_objects))
         flags = self.load(self.cast(item + frames.ARRAY_FLAGS, I32.pointer))
         self.require((flags & _CONTIGUOUS_AND_ALIGNED).equals(_CONTIGUOUS_AND_ALIGNED))
         size, shape = self.variable(1), self.cast(self.load(item + _SHAPE), I64.pointer)
@@ -201,14 +207,14 @@ class Code(Builder):
         return View(self, self.cast(self.load(item + frames.ARRAY_DATA), kind.pointer), size.get())
 
     def argument(self, number: int, kind: Any) -> Any:
-        item = self.cast(self.load(self.parameters[0] + (frames.TUPLE_ITEMS + 1 + number)), _OBJECT)
+        item = self.cast(self.load(self._items + (2 + number)), _OBJECT)
         if kind is int:
             return self.call("PyLong_AsUnsignedLongLongMask", I64, item)
         if kind is bytes:
             return self.text(item)
         if kind is tuple:
             return Columns(self, item)
-        return Strings(self.array(item, I64)) if kind is object else self.array(item, kind)
+        return Strings(self.array(item, I64, True)) if kind is object else self.array(item, kind)
 
 
 @cache
@@ -226,6 +232,8 @@ def _has_usual_layout() -> bool:
         and word(holder, frames.TUPLE_ITEMS) == id(array)
         and (word(array, frames.ARRAY_DATA), word(array, _RANK) & 0xFFFF) == (array.ctypes.data, 2)
         and word(array, frames.ARRAY_FLAGS) & 0xFFFF == array.flags.num & 0xFFFF
+        and word(array, _DTYPE) == id(array.dtype)
+        and (word(array.dtype, _KIND) & 0xFF, word(array.dtype, _ITEM_SIZE)) == (ord("f"), 8)
         and ctypes.c_int64.from_address(word(array, _SHAPE)).value == 3
     )
 
@@ -264,7 +272,7 @@ class Routine:
         return self._run(arguments)
 
     def __call__(self, *arguments: Any) -> int:
-        count = self._run((bytes, *arguments))
+        count = self._run((bytes, np.ndarray, *arguments))
         if count == _DECLINED:
             raise Declined
         return count

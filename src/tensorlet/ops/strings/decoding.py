@@ -174,7 +174,7 @@ def decode_csv(
     return _columns(records, defaults, OUT_TYPE, delimiter, use_quote_delim, encoded(na_value), select_cols)
 
 
-@shortcut("csv.columns", each=4e-6)
+@shortcut("csv.columns", each=4e-6, least=8)
 def _columns(
     records: Array,
     defaults: list[Array],

@@ -92,7 +92,7 @@ def to_number(texts: Array, *, out_type: DType) -> Array:
     return _to_numbers(texts, out_type)
 
 
-@shortcut("numerals.to_numbers", each=3e-7)
+@shortcut("numerals.to_numbers", each=3e-7, least=32)
 def _to_numbers(texts: Array, dtype: DType) -> Array:
     return read_numbers(items(texts), dtype).reshape(texts.shape)
 

@@ -23,7 +23,7 @@ def _rows_in(rows: dict[Any, int], keys: list[Any]) -> Array:
     return np.fromiter(map(rows.get, keys, repeat(0)), np.intp, len(keys))
 
 
-@shortcut("tables.rows_of", each=1e-7, least=16)
+@shortcut("tables.rows_of", each=1e-7, least=48)
 def _rows_of(keys: Array, rows: dict[Any, int], notes: dict[str, Any]) -> Array:
     return _rows_in(rows, items(keys))
 
