@@ -26,7 +26,10 @@ def _spectral_norm(x: Any, axes: tuple[int, int]) -> Any:
 def _kept_norm(x: Any, ord: Any, axes: Any) -> Any:
     is_matrix = axes is not None and len(axes) == 2
     if ord == "euclidean" or ord == ("fro" if is_matrix else 2):
-        return raw.Sqrt(reduce_sum(x * conj(x), axes, True))
+        squares = reduce_sum(x * conj(x), axes, True)
+        # The root never sees a zero, where its gradient is infinite.
+        is_zero = raw.Equal(squares, 0)
+        return raw.SelectV2(is_zero, 0, raw.Sqrt(raw.SelectV2(is_zero, 1, squares)))
     if is_matrix and ord == 2:
         return _spectral_norm(x, axes)
     if is_matrix and ord in (1, math.inf):

@@ -18,7 +18,6 @@ square = unary("square", "Square", "Multiplies each element by itself.")
 sqrt = unary("sqrt", "Sqrt", "The square root of each element.")
 rsqrt = unary("rsqrt", "Rsqrt", "One over the square root of each element.")
 reciprocal = unary("reciprocal", "Reciprocal", "One over each element.")
-sign = unary("sign", "Sign", "-1, 0 or 1 by each element's sign, and `x / |x|` for complex numbers.")
 floor = unary("floor", "Floor", "Rounds each element down.")
 ceil = unary("ceil", "Ceil", "Rounds each element up.")
 rint = unary("rint", "Rint", "Rounds each float to the nearest integer, and halves to the even one.")
@@ -95,6 +94,15 @@ def abs(x: Any, name: str | None = None) -> Any:
     if x.dtype.is_complex:
         return raw.ComplexAbs(x, Tout=x.dtype.real_dtype, name=name)
     return raw.Abs(x, name=name)
+
+
+def sign(x: Any, name: str | None = None) -> Any:
+    """-1, 0 or 1 by each element's sign, and `x / |x|` for complex numbers."""
+    x = convert_to_tensor(x)
+    if x.dtype.is_complex:
+        # The op's gradient is zero, but a complex sign moves along the unit circle.
+        return raw.DivNoNan(x, raw.Cast(abs(x), DstT=x.dtype), name=name)
+    return raw.Sign(x, name=name)
 
 
 def truediv(x: Any, y: Any, name: str | None = None) -> Any:

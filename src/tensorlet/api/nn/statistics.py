@@ -31,7 +31,7 @@ def moments(
     x = convert_to_tensor(x)
     wide = _widened(x)
     mean = reduce_mean(wide, axes, keepdims=True)
-    variance = reduce_mean(raw.SquaredDifference(wide, raw.StopGradient(mean)), axes, keepdims=True)
+    variance = reduce_mean(raw.SquaredDifference(wide, mean), axes, keepdims=True)
     return _finished((mean, variance), axes, keepdims, x.dtype)
 
 

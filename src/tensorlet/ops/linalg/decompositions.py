@@ -16,6 +16,7 @@ from tensorlet.core.shapes import Dim, Shape
 from tensorlet.ops.linalg.matrices import (
     adjoint,
     batched,
+    identity_like,
     lower_half,
     matrix_op,
     product,
@@ -57,7 +58,26 @@ def determinant(x: Array) -> Array:
     return np.linalg.det(x)
 
 
-determinant.gradient("input")(lambda grad, input, output: _times_inverse_adjoint(grad * conj(output), input))
+def _conjugate_cofactors(x: Any) -> Any:
+    """The determinant times the inverse, from singular values so that it needs no inverse."""
+    values, left, right = raw.Svd(x)
+    others = raw.Cumprod(values, -1, exclusive=True) * raw.Cumprod(values, -1, exclusive=True, reverse=True)
+    phase = conj(raw.MatrixDeterminant(left)) * raw.MatrixDeterminant(right)
+    return phase[..., None, None] * product(left * others[..., None, :], right, False, True)
+
+
+@determinant.gradient("input")
+def _(grad: Any, input: Any, output: Any) -> Any:
+    is_singular = raw.Equal(output, 0)
+    invertible = raw.SelectV2(is_singular[..., None, None], identity_like(input), input)
+    # Only the singular matrices of a batch pay for a decomposition.
+    places = raw.Where(is_singular[None])
+    cofactors = raw.TensorScatterUpdate(
+        _times_inverse_adjoint(conj(output), invertible)[None],
+        places,
+        _conjugate_cofactors(raw.GatherNd(input[None], places)),
+    )
+    return grad[..., None, None] * cofactors[0]
 
 
 @matrix_op(

@@ -80,15 +80,11 @@ def _(grad: Any, y: Any, x: Any, y_like: Like, x_like: Like) -> list[Any]:
 def _times_logarithm(name: str, function: str, offset: int) -> None:
     """`x * log(offset + y)`, and zero wherever `x` is."""
 
-    def by_x(grad: Any, x: Any, y: Any, x_like: Like) -> Any:
-        is_nonzero = raw.Cast(raw.NotEqual(x, 0), DstT=x_like.dtype)
-        return unbroadcast(grad * conj(getattr(raw, name)(is_nonzero, y)), x_like)
-
     binary(
         name,
         INEXACT,
         lambda xp, x, y: xp.where(x == 0, 0, x * getattr(xp, function)(y)),
-        by_x,
+        lambda grad, y, x_like: unbroadcast(grad * conj(getattr(raw, function.capitalize())(y)), x_like),
         lambda grad, x, y, y_like: unbroadcast(grad * conj(raw.Xdivy(x, y + offset)), y_like),
     )
 

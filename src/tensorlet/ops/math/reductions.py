@@ -198,7 +198,7 @@ _reduction(
     "numbers",
     _euclidean_norm,
     lambda grad, input, output, reduction_indices, keep_dims: (
-        input * _aligned(grad / output, Like(input), reduction_indices, keep_dims)
+        input * _aligned(raw.DivNoNan(grad, output), Like(input), reduction_indices, keep_dims)
     ),
 )
 

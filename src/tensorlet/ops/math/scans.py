@@ -94,7 +94,9 @@ def _logsumexp_gradient(
         logarithm = raw.SelectV2(counts, raw.Log(raw.SelectV2(counts, signed, 1)) - out, float(T.min))
         return raw.Exp(raw.CumulativeLogsumexp(logarithm, axis, exclusive=exclusive, reverse=not reverse) + x)
 
-    return share(grad) - share(-grad)
+    # The last two terms cancel. They keep the result linear where `grad` is zero, as forward mode needs.
+    is_zero = raw.Cast(raw.Equal(grad, 0), DstT=T)
+    return share(grad) - share(-grad) + (share(is_zero * (grad + 1)) - share(is_zero))
 
 
 def _scan(name: str, types: str, kernel: Rule, gradient: Rule) -> None:
