@@ -374,3 +374,26 @@ def test_an_unsupported_op_matters_only_where_it_is_needed(folders, tmp_path):
     assert_array_equal(model.pick([1])[0], [1.5])
     with pytest.raises(tf.errors.NotFoundError, match="ReadMind"):
         model.words()
+
+
+def test_tensorflow_loads_a_scatter_into_a_variable(tmp_path):
+    model = tf.Module()
+    model.table = tf.Variable(tf.zeros([2, 3]))
+    model.add = tf.function(lambda row: model.table.scatter_nd_add([[1]], [row]) + 0, [tf.TensorSpec([3])])
+    tf.saved_model.save(model, str(tmp_path))
+    loaded = tensorflow.saved_model.load(str(tmp_path))
+    assert_array_equal(loaded.add([1.0, 2.0, 3.0]), [[0, 0, 0], [1, 2, 3]])
+
+
+def test_a_saved_gradient_of_a_loop_over_ragged_rows_runs(tmp_path):
+    def slope(values):
+        with tensorflow.GradientTape() as tape:
+            tape.watch(values)
+            rows = tensorflow.RaggedTensor.from_row_lengths(values, [2, 1])
+            squares = tensorflow.map_fn(lambda row: row * row, rows).values
+        return tape.gradient(squares, values)
+
+    model = tensorflow.Module()
+    model.slope = tensorflow.function(slope, [tensorflow.TensorSpec([None])], autograph=False)
+    tensorflow.saved_model.save(model, str(tmp_path))
+    assert_array_equal(tf.saved_model.load(str(tmp_path)).slope([1.0, 2.0, 3.0]), [2, 4, 6])

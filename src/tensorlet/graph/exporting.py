@@ -145,7 +145,9 @@ class LibraryWriter:
             stored = proto.arg_attr[position].attr
             for key, value in tensor.op.extra_attrs.items():
                 stored[key].CopyFrom(value)
-            tensors.fill_shape(stored["_output_shapes"].list.shape.add(), tensor._shape)
+            # TensorFlow's loader would take a handle's own shape for that of its variable.
+            if tensor.dtype.kind != "resource":
+                tensors.fill_shape(stored["_output_shapes"].list.shape.add(), tensor._shape)
             tensors.fill_shape(proto.attr["_input_shapes"].list.shape.add(), tensor._shape)
 
         def reference(tensor: Output) -> str:

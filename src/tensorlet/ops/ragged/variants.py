@@ -35,6 +35,15 @@ class RaggedVariant:
     def row_count(self) -> int:
         return len(self.nested_splits[0]) - 1 if self.nested_splits else len(self.values)
 
+    def zeros_like(self) -> RaggedVariant:
+        return RaggedVariant(self.nested_splits, np.zeros_like(self.values))
+
+    def __add__(self, other: RaggedVariant) -> RaggedVariant:
+        """The sum of two gradients."""
+        if not isinstance(other, RaggedVariant) or self.values.shape != other.values.shape:
+            raise InvalidArgumentError("Cannot add ragged tensors of different shapes")
+        return RaggedVariant(self.nested_splits, np.asarray(self.values + other.values))
+
 
 @op(
     "RaggedTensorToVariant(rt_nested_splits: RAGGED_RANK * Tsplits, rt_dense_values: Tvalues;"
