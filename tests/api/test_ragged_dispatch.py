@@ -10,7 +10,7 @@ import tensorflow
 from oracle import Program, assert_same, plain, table
 
 import tensorlet
-from tensorlet.api.ragged_dispatch import RULES
+from tensorlet.api.ragged_dispatch import RULES, SPARSE_RULES
 
 ROWS = [[0.5, 0.25, 0.75], [], [0.125], [0.875, 0.375]]
 NESTED = [[[1.0, 2.0], [3.0]], [], [[], [4.0, 5.0, 6.0], [7.0]]]
@@ -186,3 +186,45 @@ def test_the_functions_can_be_pickled_and_traced():
     for function in (tensorlet.tanh, tensorlet.nn.relu, tensorlet.compat.v1.reduce_sum):
         assert pickle.loads(pickle.dumps(function)) is function
         assert tensorlet.function(function)(2.0) == function(2.0)
+
+
+def sparse_case(expression):
+    def run(tf):
+        x, i = (
+            tf.sparse.from_dense([[0.5, 0, -0.25], [0, 0, 0.75]]),
+            tf.sparse.from_dense([[1, 0, 1], [0, 0, 3]]),
+        )
+        return eval(expression, {"tf": tf, "x": x, "i": i})
+
+    return Program(expression, run)
+
+
+test_sparse_arguments = table(
+    [
+        *(
+            sparse_case(f"tf.math.{name}(x)")
+            for module in ("math.elementwise", "math.special")
+            for name in SPARSE_RULES[module]["of_values"].split()
+        ),
+        sparse_case("tf.cast(i, tf.float64), tf.rank(x), tf.size(x), tf.compat.v1.size(x)"),
+        sparse_case("tf.shape(x), tf.shape(input=x, out_type=tf.int64), tf.compat.v1.shape(x)"),
+        sparse_case("tf.math.bincount(i), tf.math.bincount(i, x, minlength=5, axis=-1)"),
+        sparse_case("tf.math.bincount(i, axis=-1, maxlength=3, binary_output=True)"),
+        sparse_case("tf.exp(x)").fails(),
+    ]
+)
+
+
+def test_rows_that_do_not_broadcast_are_unequal():
+    first, second = tensorlet.ragged.constant([[1, 2], [3]]), tensorlet.ragged.constant([[1, 2], [3, 4]])
+    assert (first == second, first != second) == (False, True)
+
+
+def test_a_size_that_is_unknown_while_tracing_broadcasts():
+    specs = [tensorlet.RaggedTensorSpec([None, None]), tensorlet.TensorSpec([None, None])]
+    times = tensorlet.function(lambda x, y: x * y, input_signature=specs)
+    rows, even = tensorlet.ragged.constant([[1.0, 2.0], [3.0]]), tensorlet.ragged.constant([[1.0, 2.0]] * 2)
+    assert times(rows, [[2.0], [3.0]]).to_list() == [[2, 4], [9]]
+    assert times(even, [[2.0, 3.0], [4.0, 5.0]]).to_list() == [[2, 6], [4, 10]]
+    with pytest.raises(tensorlet.errors.InvalidArgumentError, match="do not broadcast"):
+        times(rows, [[2.0, 3.0], [4.0, 5.0]])

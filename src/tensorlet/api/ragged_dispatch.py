@@ -1,7 +1,7 @@
-"""Which functions of dense tensors also take a `RaggedTensor`, and by which rule.
+"""Which functions of dense tensors also take a `RaggedTensor` or a `SparseTensor`, and by which rule.
 
-A ragged tensor cannot be converted to a dense one, so the function itself fails, and only then is the rule
-in `api/text/ragged_rules.py` loaded and asked.
+Neither can be converted to a dense tensor, so the function itself fails, and only then is the rule in
+`api/text/ragged_rules.py` or `sparse_rules.py` loaded and asked.
 """
 
 from __future__ import annotations
@@ -67,30 +67,48 @@ RULES: dict[str, dict[str, str]] = {
         " assert_greater_equal assert_near"
     },
 }
+SPARSE_RULES: dict[str, dict[str, str]] = {
+    "math.elementwise": {"of_values": "abs asin asinh atan atanh erf negative sign sin sqrt square tan tanh"},
+    "math.special": {"of_values": "bessel_i0e bessel_i1e"},
+    "math.casts": {"of_values": "cast"},
+    "array.creation": {name: name for name in ("shape", "size", "rank")},
+    "array.ordering": {"bincount": "bincount"},
+    "array.legacy": {name: name for name in ("shape", "size")},
+}
 
 
 @cache
-def taking_ragged(function: Callable[..., Any], rule: str) -> Callable[..., Any]:
+def _with_rules(function: Callable[..., Any], ragged: str | None, sparse: str | None) -> Callable[..., Any]:
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
         except (TypeError, ValueError):
-            from tensorlet.api.text import ragged_rules
+            from tensorlet.api.text import ragged_rules, sparse_rules
 
-            if not ragged_rules.any_ragged([*args, *kwargs.values()]):
+            values = [*args, *kwargs.values()]
+            if ragged and ragged_rules.any_ragged(values):
+                apply, rule = ragged_rules.apply, ragged
+            elif sparse and sparse_rules.any_sparse(values):
+                apply, rule = sparse_rules.apply, sparse
+            else:
                 raise
-        return ragged_rules.apply(rule, function, args, kwargs)
+        return apply(rule, function, args, kwargs)
 
     return call
 
 
+def _rule_for(table: dict[str, dict[str, str]], module: str, name: str) -> str | None:
+    rules = table.get(module.removeprefix("tensorlet.api."), {})
+    return next((rule for rule, names in rules.items() if name in names.split()), None)
+
+
 def extended(value: Any, module: str, name: str, public_path: str) -> Any:
-    """The public form of a module's object: itself, unless the table has a rule for it."""
-    for rule, names in RULES.get(module.removeprefix("tensorlet.api."), {}).items():
-        if name in names.split():
-            function = taking_ragged(value, rule)
-            # Pickle looks a function up by these, and must find this one and not the one inside.
-            function.__module__, _, function.__qualname__ = public_path.rpartition(".")
-            return function
-    return value
+    """The public form of a module's object: itself, unless a table has a rule for it."""
+    rules = _rule_for(RULES, module, name), _rule_for(SPARSE_RULES, module, name)
+    if not any(rules):
+        return value
+    function = _with_rules(value, *rules)
+    # Pickle looks a function up by these, and must find this one and not the one inside.
+    function.__module__, _, function.__qualname__ = public_path.rpartition(".")
+    return function

@@ -12,6 +12,8 @@ from tensorlet.core.registry import raw
 from tensorlet.ops import row_partitions as rows
 from tensorlet.ops.ragged_tensor import RaggedTensor, row_count
 
+_DIFFERENT_ROWS = "The rows of the operands have different lengths, and do not broadcast"
+
 
 def _merged(tensor: Any, outer: int, inner: int) -> Any:
     sizes = raw.Shape(tensor, out_type=dtypes.int64)
@@ -201,9 +203,7 @@ def same_rows(first: RaggedTensor, second: RaggedTensor, result: Any) -> Any:
         return result
     splits = rows.as_index(second.row_splits, first.row_splits.dtype)
     equal = raw.Equal(first.row_splits, splits, incompatible_shape_error=False)
-    return rows.require(
-        equal, "The rows of the operands have different lengths, and do not broadcast", result
-    )
+    return rows.require(equal, _DIFFERENT_ROWS, result)
 
 
 def _repeat_rows(value: Any, ids: Any, count: Any) -> Any:
@@ -226,6 +226,12 @@ def _combine(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     for operand in operands:
         if operand is not model and operand.shape[1] == 1:
             inner.append(gather(operand.values, model.value_rowids()))
+        elif operand is not model and operand.uniform_row_length is not None and operand.shape[1] is None:
+            # Whether it is repeated shows only when the graph runs.
+            is_single = raw.Equal(operand.uniform_row_length, 1)
+            fits = is_single | raw.Equal(model.row_lengths(), operand.uniform_row_length)
+            places = raw.SelectV2(is_single, model.value_rowids(), raw.Range(0, splits[-1], 1))
+            inner.append(gather(operand.values, rows.require(fits, _DIFFERENT_ROWS, places)))
         else:
             splits = same_rows(model, operand, splits)
             inner.append(operand.values)

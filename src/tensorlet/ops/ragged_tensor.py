@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, shapes
+from tensorlet.core import dtypes, errors, shapes
 from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.registry import raw
 from tensorlet.core.shapes import TensorShape
@@ -373,7 +373,11 @@ class RaggedTensor(CompositeTensor):
     def __eq__(self, other: Any) -> Any:
         if other is None or self.row_splits._compares_by_identity():
             return self is other
-        return _algebra().elementwise(raw.Equal, self, other)
+        try:
+            return _algebra().elementwise(raw.Equal, self, other)
+        except errors.InvalidArgumentError:
+            # As with dense tensors, shapes that do not broadcast are simply unequal.
+            return False
 
     def __ne__(self, other: Any) -> Any:
         equal = self == other

@@ -147,6 +147,8 @@ def _segmented(op: _Dense, data: Any, ids: Any, count: Any) -> Any:
 
 def segments(function: _Dense, data: Any, segment_ids: Any, num_segments: Any) -> Any:
     data, ids = as_values(data), as_values(segment_ids)
+    if ids.shape.rank is None:
+        raise ValueError("With a RaggedTensor, the rank of segment_ids must be known.")
     while ids.shape.rank > 1:
         data = algebra.as_rows(data)
         data, ids = data.values, algebra.same_rows(data, algebra.as_rows(ids), algebra.as_rows(ids).values)
