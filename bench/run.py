@@ -11,7 +11,7 @@ from pathlib import Path
 import catalogue
 import engines
 import report
-from sections import batches, c_abi, corpus, eager, importing, inference, remote, startup, training
+from sections import batches, c_abi, corpus, eager, importing, inference, remote, startup, text, training
 
 #: A section is a function from the options to a `report.Table`, or to None where it has nothing to run.
 SECTIONS = {
@@ -23,6 +23,7 @@ SECTIONS = {
     "training": training.run,
     "remote": remote.run,
     "corpus": corpus.run,
+    "text": text.run,
     "c": c_abi.run,
 }
 ROOT = Path(__file__).resolve().parent.parent

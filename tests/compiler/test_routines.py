@@ -2,7 +2,6 @@
 
 import gc
 import random
-import struct
 import subprocess
 import sys
 from collections import Counter
@@ -23,6 +22,8 @@ def outcome(function):
         arrays = [np.asarray(tensor) for tensor in tf.nest.flatten(function())]
     except tf.errors.OpError as error:
         return type(error), error.message
+    # Protobuf makes a signalling NaN quiet if it hands over floats one by one, as it does for small batches.
+    arrays = [np.where(np.isnan(a), np.nan, a) if a.dtype == np.float32 else a for a in arrays]
     return [(a.dtype, a.shape, a.tolist() if a.dtype.hasobject else a.tobytes()) for a in arrays]
 
 
@@ -277,11 +278,15 @@ def field(number, content):
     return bytes([number << 3 | 2]) + varint(len(content)) + content
 
 
+#: -0, infinity, a denormal and a signalling NaN.
+ODD_FLOATS = [bits.to_bytes(4, "little") for bits in (1 << 31, 0x7F800000, 1, 0x7F800001)]
+
+
 def feature(rng, kind, count):
     if kind == "s":
         return field(1, b"".join(field(1, rng.randbytes(rng.choice([0, 1, 5, 130]))) for _ in range(count)))
     if kind == "f":
-        values = [struct.pack("<f", rng.choice([rng.random(), -0.0, np.inf])) for _ in range(count)]
+        values = [rng.choice([rng.randbytes(4), *ODD_FLOATS]) for _ in range(count)]
     else:
         values = [varint(rng.choice([0, 127, 128, -1, 2**63 - 1, -(2**63), 300000])) for _ in range(count)]
     cut = rng.choice([0, 0, 1])
