@@ -41,7 +41,7 @@ def assert_same(got, wanted):
         assert list(got) == list(wanted)
         got, wanted = list(got.values()), list(wanted.values())
     if isinstance(wanted, list | tuple):
-        assert (type(got).__name__, len(got)) == (type(wanted).__name__, len(wanted)), got
+        assert (type(got).__name__, len(got)) == (type(wanted).__name__, len(wanted)), (got, wanted)
         for pair in zip(got, wanted):
             assert_same(*pair)
     elif isinstance(wanted, np.ndarray | np.generic):
@@ -51,7 +51,7 @@ def assert_same(got, wanted):
         else:
             np.testing.assert_array_equal(got, wanted)
     else:
-        assert got == wanted
+        assert got == wanted, (got, wanted)
 
 
 def compare_program(program):

@@ -228,6 +228,13 @@ def test_program(program):
         ("Adam", {}, False),
         ("Adagrad", {}, False),
         ("Adadelta", {}, True),
+        (
+            "ProximalGradientDescent",
+            {"l1_regularization_strength": 0.5, "l2_regularization_strength": 0.2},
+            False,
+        ),
+        ("ProximalAdagrad", {"l1_regularization_strength": 0.5}, True),
+        ("AdagradDA", {"l1_regularization_strength": 0.5, "l2_regularization_strength": 0.2}, True),
         ("Ftrl", {"l1_regularization_strength": 0.1, "beta": 0.3, "accum_name": "squares"}, True),
         ("Ftrl", {"l2_shrinkage_regularization_strength": 0.2}, False),
         ("RMSProp", {"momentum": 0.5}, True),
@@ -242,7 +249,9 @@ def test_optimizer(name, options, use_resource):
         loss = v1.reduce_sum(dense * dense) + v1.reduce_sum(v1.gather(table, [1, 1]) ** 2)
         count = v1.train.get_or_create_global_step()
         rate = v1.train.exponential_decay(0.1, count, 2, 0.5)
-        step = getattr(v1.train, name + "Optimizer")(rate, **options).minimize(loss, count)
+        step = getattr(v1.train, name + "Optimizer")(
+            rate, *[count] * (name == "AdagradDA"), **options
+        ).minimize(loss, count)
         session.run(v1.global_variables_initializer())
         losses = [session.run([step, loss])[1] for _ in range(3)]
         return losses, session.run({item.name: item for item in v1.global_variables()})

@@ -300,7 +300,16 @@ for v in ("", "V2"):
     for kind in ("Identity", "WholeFile", "TextLine", "TFRecord"):
         case(kind, read, v, kind)
     case("TextLine", read, v, "TextLine", skip_header_lines=9)
-case("Fixed", read, "V2", "FixedLengthRecord", record_bytes=4, header_bytes=1, footer_bytes=2, hop_bytes=3)
+# TensorFlow has no kernel for the first version.
+for v in ("", "V2"):
+    case(
+        "Fixed",
+        lambda ops, v=v, **attrs: read(ops, v if ops.v1 is ours else "V2", "FixedLengthRecord", **attrs),
+        record_bytes=4,
+        header_bytes=1,
+        footer_bytes=2,
+        hop_bytes=3,
+    )
 
 
 def transferred(ops, prefix):

@@ -9,15 +9,14 @@ LEFT_OUT = {
     "XLA, MLIR or TensorRT. It has its own compiler": "xla mlir tensorrt",
     "Estimators. It runs the SavedModels that they exported": "estimator",
     "feature columns. It runs saved models that use them": "feature_column",
-    "TensorBoard's writers. It runs the summary ops of TF1 graphs": "summary",
-    "TensorFlow's profiler": "profiler",
+    "TensorBoard's writers. It runs the summary ops of TF1 graphs": "summary SummarySaverHook",
+    "TensorFlow's profiler": "profiler ProfilerHook",
     "tf.contrib": "contrib",
     "the TF1 layers and RNN cells. It runs graphs that were built with them": "layers rnn_cell dynamic_rnn"
     " static_rnn raw_rnn bidirectional_dynamic_rnn static_bidirectional_rnn",
-    "the TF1 training loops. Use a Session, a Saver and start_queue_runners": "Supervisor MonitoredSession"
-    " MonitoredTrainingSession SingularMonitoredSession",
-    "partitioners. It loads partitioned variables that were saved": "fixed_size_partitioner"
-    " variable_axis_size_partitioner min_max_variable_partitioner",
+    "Supervisor or SessionManager. Use MonitoredTrainingSession": "Supervisor SessionManager basic_train_loop",
+    "sessions that span processes. Use tf.distribute": "WorkerSessionCreator GlobalStepWaiterHook"
+    " SyncReplicasOptimizer replica_device_setter",
     "DTensor": "dtensor",
     "tf.experimental.numpy": "numpy",
     "extension types": "ExtensionType BatchableExtensionType StructuredTensor DynamicRaggedShape",

@@ -17,7 +17,9 @@ class Coordinator:
     """Tells threads when to stop, and raises the first error of any of them in `join`."""
 
     def __init__(self, clean_stop_exception_types: Any = None) -> None:
-        self._clean = tuple(clean_stop_exception_types or [errors.OutOfRangeError])
+        self._clean = tuple(
+            [errors.OutOfRangeError] if clean_stop_exception_types is None else clean_stop_exception_types
+        )
         self._stop, self._threads = threading.Event(), list[threading.Thread]()
         self._error: BaseException | None = None
 

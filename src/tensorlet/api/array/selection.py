@@ -11,6 +11,7 @@ from tensorlet.core.conversion import convert_to_tensor
 from tensorlet.core.registry import raw
 from tensorlet.ops.array.segments import segment_sizes
 from tensorlet.ops.array.support import checked_axis, join_sizes, rank_of, size_at, sizes_of
+from tensorlet.runtime.partitioned_variable import parts_of
 
 
 def gather(
@@ -191,7 +192,7 @@ def embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | No
 
 
 def lookup_in_shards(params: Any, ids: Any, strategy: str, max_norm: Any, name: str | None) -> Any:
-    shards = list(params) if isinstance(params, list | tuple) else [params]
+    shards = parts_of(params)
     if params is None or not shards:
         raise ValueError("params must be a tensor, or a list of at least one.")
     ids = convert_to_tensor(ids)

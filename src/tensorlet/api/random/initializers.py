@@ -6,6 +6,7 @@ One with a seed gives the same values at every call. One without follows `tf.ran
 from __future__ import annotations
 
 import math
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,10 @@ class Initializer:
 
     def _make(self, shape: Any, dtype: DType) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define __call__.")
+
+    def _make_part(self, shape: Any, dtype: DType, whole: Any, offset: Any) -> Any:
+        """The value of the slice at `offset` in a variable of the shape `whole`."""
+        return self._make(shape, dtype)
 
     def _draw(self, distribution: str, shape: Any, first: Any, second: Any, dtype: DType) -> Any:
         if distribution != "uniform" and not dtype.is_floating:
@@ -144,7 +149,10 @@ class VarianceScaling(Initializer):
         self.scale, self.mode, self.distribution, self.seed = scale, mode, distribution.lower(), seed
 
     def _make(self, shape: Any, dtype: DType) -> Any:
-        *window, inputs, outputs = shape if len(shape) > 1 else [math.prod(shape)] * 2
+        return self._make_part(shape, dtype, shape, ())
+
+    def _make_part(self, shape: Any, dtype: DType, whole: Any, offset: Any) -> Any:
+        *window, inputs, outputs = whole if len(whole) > 1 else [math.prod(whole)] * 2
         fan = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}[self.mode]
         deviation = math.sqrt(self.scale / max(1, fan * math.prod(window)))
         if self.distribution == "uniform":
@@ -228,3 +236,15 @@ class Identity(Initializer):
         if len(shape) != 2:
             raise ValueError(f"An identity matrix needs two axes, not the shape {shape}.")
         return convert_to_tensor(self.gain * np.eye(*shape), dtype)
+
+
+def get(identifier: Any) -> Any:
+    """The initializer for a name such as "he_normal", for a class, or for an initializer. None stays None."""
+    if isinstance(identifier, str):
+        public = import_module("tensorlet.initializers")
+        if identifier not in dir(public) or identifier == "get":
+            raise ValueError(f"There is no initializer named {identifier!r}.")
+        identifier = getattr(public, identifier)
+    if identifier is not None and not callable(identifier):
+        raise ValueError(f"An initializer is a name or a callable, not {identifier!r}.")
+    return identifier() if isinstance(identifier, type) else identifier

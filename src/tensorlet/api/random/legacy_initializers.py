@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from tensorlet.api.random import initializers
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import constant
 from tensorlet.core.dtypes import DType
+from tensorlet.core.registry import raw
 
 
 class _Legacy(initializers.Initializer):
@@ -19,9 +22,12 @@ class _Legacy(initializers.Initializer):
         self.dtype = dtypes.as_dtype(dtype)
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Any:
-        if partition_info is not None:
-            raise NotImplementedError("Partitioned variables are not supported.")
-        return super().__call__(shape, dtype)
+        if partition_info is None:
+            return super().__call__(shape, dtype)
+        dtype = dtypes.as_dtype(self.dtype if dtype is None else dtype).base_dtype
+        return self._make_part(
+            tuple(shape), dtype, tuple(partition_info.full_shape), partition_info.var_offset
+        )
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "dtype": self.dtype.name}
@@ -52,6 +58,11 @@ class Constant(_Legacy, initializers.Constant):
         if self._verify_shape and (own := constant(self.value, dtype).shape) != shape:
             raise TypeError(f"Expected a value of shape {shape}, not {own}.")
         return super()._make(shape, dtype)
+
+    def _make_part(self, shape: Any, dtype: DType, whole: Any, offset: Any) -> Any:
+        if np.size(self.value) == math.prod(whole):
+            return raw.Slice(self._make(whole, dtype), offset, shape)
+        return self._make(shape, dtype)
 
 
 class RandomUniform(_Legacy, initializers.RandomUniform):
@@ -115,7 +126,10 @@ class UniformUnitScaling(_Legacy):
         self.factor, self.seed = factor, seed
 
     def _make(self, shape: Any, dtype: DType) -> Any:
-        limit = self.factor * math.sqrt(3 / max(math.prod(shape[:-1]), 1))
+        return self._make_part(shape, dtype, shape, ())
+
+    def _make_part(self, shape: Any, dtype: DType, whole: Any, offset: Any) -> Any:
+        limit = self.factor * math.sqrt(3 / max(math.prod(whole[:-1]), 1))
         return self._draw("uniform", shape, -limit, limit, dtype)
 
 
@@ -131,6 +145,9 @@ class Identity(_Legacy, initializers.Identity):
 
     def __init__(self, gain: float = 1.0, dtype: Any = dtypes.float32) -> None:
         super().__init__(dtype, gain)
+
+    def _make_part(self, shape: Any, dtype: DType, whole: Any, offset: Any) -> Any:
+        return raw.Slice(self._make(whole, dtype), offset, shape)
 
 
 def he_uniform(seed: int | None = None) -> VarianceScaling:

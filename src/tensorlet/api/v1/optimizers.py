@@ -16,13 +16,14 @@ from tensorlet.api.v1.variables import (
     moving_average_variables,
     trainable_variables,
 )
-from tensorlet.core import nest
+from tensorlet.core import dtypes, nest
 from tensorlet.core.conversion import convert_to_tensor, make_tensor
 from tensorlet.core.dispatch import executing_eagerly
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.graph import scopes
 from tensorlet.graph.surface import GraphKeys
+from tensorlet.runtime.partitioned_variable import mark_as_slice, slice_of
 from tensorlet.transforms.gradients.graph_gradients import gradients
 from tensorlet.transforms.gradients.tape import GradientTape
 
@@ -43,6 +44,16 @@ def _summed(grad: IndexedSlices) -> IndexedSlices:
 def _state_beside(variable: Any, name: str, first: Any) -> Any:
     with scopes.init_scope(), scopes.name_scope(""):
         return Variable(first, False, name=name, use_resource=not variable.dtype.is_ref)
+
+
+def _slot_beside(variable: Any, suffix: str, first: Any) -> Any:
+    """The slots of a partitioned variable's parts are saved as the slices of one slot."""
+    own = variable.name.partition(":")[0]
+    slot = _state_beside(variable, f"{own}/{suffix}", first)
+    if sliced := slice_of(variable):
+        full_name = sliced.full_name + slot.name.partition(":")[0].removeprefix(own)
+        mark_as_slice(slot, full_name, sliced.full_shape, sliced.var_offset)
+    return slot
 
 
 class Optimizer:
@@ -102,9 +113,9 @@ class Optimizer:
         for variable in variables:
             for slot, first in self._slot_values.items():
                 if (id(variable), slot) not in self._slots:
-                    made = _state_beside(
+                    made = _slot_beside(
                         variable,
-                        f"{variable.name.partition(':')[0]}/{self._slot_names.get(slot) or self._name}",
+                        self._slot_names.get(slot) or self._name,
                         lambda v=variable, first=first: raw.Fill(
                             v.shape, make_tensor(first, v.dtype.base_dtype)
                         ),
@@ -119,7 +130,11 @@ class Optimizer:
         op = getattr(
             raw, f"{'Resource' * (not variable.dtype.is_ref)}{'Sparse' * is_sparse}Apply{self._rule}"
         )
-        return op(*(item.handle for item in held), *inputs, **self._flags)
+        return op(*(item.handle for item in held), *inputs, *self._counts(), **self._flags)
+
+    def _counts(self) -> list[Any]:
+        """The op's last inputs, which are integers."""
+        return []
 
     def _finish(self) -> list[Any]:
         return []
@@ -215,6 +230,52 @@ class AdagradOptimizer(Optimizer):
             raise ValueError(f"initial_accumulator_value must be positive: {initial_accumulator_value}")
         super().__init__(use_locking, name)
         self._arguments, self._slot_values = (learning_rate, None), {"accumulator": initial_accumulator_value}
+
+
+class ProximalGradientDescentOptimizer(Optimizer):
+    """Steps against the gradient, and then shrinks the weights."""
+
+    _rule = "ProximalGradientDescent"
+
+    def __init__(
+        self, learning_rate: Any, l1_regularization_strength: Any = 0.0, l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False, name: str = "ProximalGradientDescent",
+    ) -> None:  # fmt: skip
+        super().__init__(use_locking, name)
+        self._arguments = (learning_rate, l1_regularization_strength, l2_regularization_strength, None)
+
+
+class ProximalAdagradOptimizer(AdagradOptimizer):
+    """Takes Adagrad's step, and then shrinks the weights."""
+
+    _rule = "ProximalAdagrad"
+
+    def __init__(
+        self, learning_rate: Any, initial_accumulator_value: float = 0.1, l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0, use_locking: bool = False, name: str = "ProximalAdagrad",
+    ) -> None:  # fmt: skip
+        super().__init__(learning_rate, initial_accumulator_value, use_locking, name)
+        self._arguments = (learning_rate, l1_regularization_strength, l2_regularization_strength, None)
+
+
+class AdagradDAOptimizer(AdagradOptimizer):
+    """Sets the weights from the shrunken sum of all gradients, scaled as in Adagrad."""
+
+    _rule = "AdagradDA"
+
+    def __init__(
+        self, learning_rate: Any, global_step: Any, initial_gradient_squared_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0, l2_regularization_strength: Any = 0.0, use_locking: bool = False,
+        name: str = "AdagradDA",
+    ) -> None:  # fmt: skip
+        squares = initial_gradient_squared_accumulator_value
+        super().__init__(learning_rate, squares, use_locking, name)
+        self._arguments = (None, learning_rate, l1_regularization_strength, l2_regularization_strength)
+        self._slot_values = {"gradient_accumulator": 0.0, "gradient_squared_accumulator": squares}
+        self._global_step = global_step
+
+    def _counts(self) -> list[Any]:
+        return [raw.Cast(self._global_step, DstT=dtypes.int64) + 1]
 
 
 class AdadeltaOptimizer(Optimizer):
@@ -339,7 +400,7 @@ class ExponentialMovingAverage:
             if id(item) not in self._shadows:
                 is_variable = isinstance(item, Variable)
                 first = item if is_variable else np.zeros(item.shape.as_list(), item.dtype.as_numpy_dtype)
-                self._shadows[id(item)] = item, _state_beside(item, self.average_name(item), first)
+                self._shadows[id(item)] = item, _slot_beside(item, self.name, first)
                 if is_variable and not executing_eagerly():
                     add_to_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, item)
             shadow, decay = self.average(item), _like(item, self._decay)
@@ -357,14 +418,3 @@ class ExponentialMovingAverage:
         averaged = set(map(id, moving_avg_variables))
         found = {item.name.partition(":")[0]: item for item in global_variables() if id(item) not in averaged}
         return found | {self.average_name(item): item for item in moving_avg_variables}
-
-
-def exponential_decay(
-    learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False,
-    name: str | None = None,
-) -> Any:  # fmt: skip
-    """A rate that is multiplied by `decay_rate` in every `decay_steps`. In eager execution, a function for it."""
-    from tensorlet.api.optimizers.schedules import ExponentialDecay
-
-    schedule = ExponentialDecay(learning_rate, decay_steps, decay_rate, staircase, name or "ExponentialDecay")
-    return (lambda: schedule(global_step)) if executing_eagerly() else schedule(global_step)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from tensorlet.api.v1.graphs import AUTO_REUSE
+from tensorlet.api.v1.partitioners import PartitionInfo, lay_out
 from tensorlet.api.v1.variables import Variable
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.conversion import make_tensor
 from tensorlet.core.dispatch import executing_eagerly
+from tensorlet.core.registry import raw
 from tensorlet.graph import scopes
 from tensorlet.graph.default import get_default_graph
 from tensorlet.graph.surface import GraphKeys
+from tensorlet.runtime.partitioned_variable import PartitionedVariable, mark_as_slice
 
 #: Not a string, so that it is never exported.
 _STORE: Any = ("variable_store",)
@@ -47,46 +51,96 @@ def _default_initializer(dtype: dtypes.DType, name: str) -> Any:
     return legacy_initializers.Zeros()
 
 
-def _find_or_make(
-    name: str, shape: Any = None, dtype: Any = dtypes.float32, initializer: Any = None, regularizer: Any = None,
-    reuse: Any = None, partitioner: Any = None, **options: Any,
-) -> Any:  # fmt: skip
-    if partitioner is not None:
-        raise NotImplementedError("Partitioned variables are not supported.")
-    known, dtype = shapes.as_shape(shape), dtypes.as_dtype(dtype).base_dtype
-    made = {} if executing_eagerly() else _store().variables
-    is_value = initializer is not None and not callable(initializer)
-    if is_value and known is not None:
-        raise ValueError("If initializer is a constant, do not specify shape.")
-    if name in made:
-        if not reuse:
-            raise ValueError(f"Variable {name} already exists, disallowed. Did you mean to set reuse=True?")
-        if not shapes.compatible(known, made[name]._shape) or not (
-            is_value or made[name].dtype.base_dtype is dtype
-        ):
-            raise ValueError(
-                f"Trying to share variable {name} as {dtype.name} {known}, but found {made[name]!r}."
-            )
-        return made[name]
-    if reuse is True and not executing_eagerly():
-        raise ValueError(f"Variable {name} does not exist, or was not created with tf.get_variable().")
-    if not is_value:
-        initializer = initializer or _default_initializer(dtype, name)
-        initializer = initializer() if isinstance(initializer, type) else initializer
-        if shapes.is_known(known):
-            initializer = functools.partial(initializer, list(known), dtype=dtype)
-        elif hasattr(initializer, "get_config"):
-            raise ValueError(
-                f"Shape of a new variable ({name}) must be fully defined, but instead was {known}."
-            )
+def _shared(name: str, found: Any, shape: shapes.Shape, dtype: Any, reuse: Any) -> Any:
+    """A variable that exists, if it may be reused and fits. Any dtype fits if that is None."""
+    if not reuse:
+        raise ValueError(f"Variable {name} already exists, disallowed. Did you mean to set reuse=True?")
+    if not shapes.compatible(shape, found._shape) or dtype not in (None, found.dtype.base_dtype):
+        raise ValueError(f"Trying to share variable {name} as {dtype} {shape}, but found {found!r}.")
+    return found
+
+
+def _bound(
+    initializer: Any, name: str, shape: shapes.Shape, dtype: dtypes.DType, part: PartitionInfo | None
+) -> Any:
+    """A function of no arguments that gives a first value."""
+    initializer = initializer or _default_initializer(dtype, name)
+    initializer = initializer() if isinstance(initializer, type) else initializer
+    if shapes.is_known(shape):
+        place = (
+            {"partition_info": part} if "partition_info" in inspect.signature(initializer).parameters else {}
+        )
+        return functools.partial(initializer, list(shape), dtype=dtype, **place)
+    if hasattr(initializer, "get_config"):
+        raise ValueError(f"Shape of a new variable ({name}) must be fully defined, but instead was {shape}.")
+    return initializer
+
+
+def _make(name: str, first: Any, regularizer: Any, options: dict[str, Any]) -> Any:
     with scopes.name_scope(""):
-        variable: Any = Variable(initializer, name=name, **options)
+        variable: Any = Variable(first, name=name, **options)
         if regularizer is not None:
             with scopes.name_scope(f"{name}/Regularizer/"):
                 if (loss := regularizer(variable)) is not None:
                     get_default_graph().add_to_collection(GraphKeys.REGULARIZATION_LOSSES, make_tensor(loss))
-    made[name] = variable
     return variable
+
+
+def _make_parts(
+    name: str,
+    shape: shapes.Shape,
+    dtype: dtypes.DType,
+    initializer: Any,
+    partitioner: Any,
+    make: Callable[..., Any],
+) -> PartitionedVariable:
+    whole = None if initializer is None or callable(initializer) else make_tensor(initializer)
+    if whole is not None:
+        shape, dtype = shapes.merge(shape, whole._shape), whole.dtype.base_dtype
+    if not shapes.is_known(shape):
+        raise ValueError(
+            f"Shape of a new partitioned variable ({name}) must be fully defined, but was {shape}."
+        )
+    partitions, parts = partitioner(shape=shapes.TensorShape(shape), dtype=dtype), []
+    for index, (offset, sizes) in enumerate(lay_out(shape, partitions)):
+        if whole is None:
+            first = _bound(initializer, name, tuple(sizes), dtype, PartitionInfo(list(shape), offset))
+        else:
+            first = functools.partial(raw.Slice, whole, offset, sizes)
+        parts.append(make(f"{name}/part_{index}", first))
+        mark_as_slice(parts[-1], name, shape, offset)
+    return PartitionedVariable(name, parts, partitions)
+
+
+def _find_or_make(
+    name: str, shape: Any = None, dtype: Any = dtypes.float32, initializer: Any = None, regularizer: Any = None,
+    reuse: Any = None, partitioner: Any = None, **options: Any,
+) -> Any:  # fmt: skip
+    if partitioner is not None and not callable(partitioner):
+        raise ValueError(f"The partitioner must be callable, not {partitioner!r}.")
+    known, dtype = shapes.as_shape(shape), dtypes.as_dtype(dtype).base_dtype
+    made = {} if executing_eagerly() else _store().variables
+    is_value = initializer is not None and not callable(initializer)
+    is_partitioned = partitioner is not None and known != ()
+    if is_value and known is not None and not is_partitioned:
+        raise ValueError("If initializer is a constant, do not specify shape.")
+    if name in made:
+        if is_partitioned and not isinstance(made[name], PartitionedVariable):
+            raise ValueError(
+                f"A partitioner was given, but the variable {name} exists and is not partitioned."
+            )
+        return _shared(name, made[name], known, None if is_value else dtype, reuse)
+    if reuse is True and not executing_eagerly():
+        raise ValueError(f"Variable {name} does not exist, or was not created with tf.get_variable().")
+
+    def make(name: str, first: Any) -> Any:
+        made[name] = _make(name, first, regularizer, options)
+        return made[name]
+
+    if not is_partitioned:
+        return make(name, initializer if is_value else _bound(initializer, name, known, dtype, None))
+    made[name] = _make_parts(name, known, dtype, initializer, partitioner, make)
+    return made[name]
 
 
 class VariableScope:
@@ -113,6 +167,9 @@ class VariableScope:
 
     def set_dtype(self, dtype: Any) -> None:
         self.dtype = dtype
+
+    def set_partitioner(self, partitioner: Any) -> None:
+        self.partitioner = partitioner
 
     def get_collection(self, name: str) -> list[Any]:
         return get_default_graph().get_collection(name, self.name + "/")
@@ -215,6 +272,19 @@ def get_local_variable(name: str, *args: Any, collections: Any = None, **kwargs:
     """Like `get_variable`, for a variable that is neither trained nor saved."""
     kwargs.update(trainable=False, collections=[*(collections or ()), GraphKeys.LOCAL_VARIABLES])
     return get_variable(name, *args, **kwargs)
+
+
+def create_partitioned_variables(
+    shape: Any, slicing: Any, initializer: Any, dtype: Any = dtypes.float32, trainable: bool = True,
+    collections: Any = None, name: str | None = None, reuse: Any = None,
+) -> list[Any]:  # fmt: skip
+    """The parts of a variable, with `slicing[i]` of them along the axis `i`."""
+    with variable_scope(name, "PartitionedVariable", reuse=reuse) as scope:
+        whole = _find_or_make(
+            scope.name, shape, dtype, initializer, scope.regularizer, scope.reuse, lambda **_: slicing,
+            trainable=trainable, collections=collections, use_resource=scope.use_resource,
+        )  # fmt: skip
+    return list(whole)
 
 
 def no_regularizer(_: Any) -> None:

@@ -17,6 +17,7 @@ from tensorlet.graph import importing
 from tensorlet.graph.ir import Graph, Node
 from tensorlet.graph.passes.editing import redefine
 from tensorlet.graph.surface import GraphKeys
+from tensorlet.runtime.partitioned_variable import slice_of
 from tensorlet.runtime.queue_runner import QueueRunner
 from tensorlet.runtime.ref_variable import RefVariable
 from tensorlet.runtime.variables import Variable
@@ -149,8 +150,9 @@ def _fill_collection(proto: Any, items: list[Any], scope: str | None) -> None:
     for item in items:
         if hasattr(item, "to_proto"):
             if (stored := item.to_proto(scope)) is not None:
-                if sliced := getattr(item, "_save_slice_info", None):
+                if sliced := slice_of(item):
                     stored.save_slice_info_def.CopyFrom(sliced)
+                    stored.save_slice_info_def.full_name = sliced.full_name.removeprefix(prefix)
                 proto.bytes_list.value.append(stored.SerializeToString())
         elif hasattr(item, "graph") and hasattr(item, "name"):
             proto.node_list.value.extend([item.name.removeprefix(prefix)] * item.name.startswith(prefix))

@@ -16,6 +16,7 @@ from tensorlet.formats import bundle, checkpoints, protos
 from tensorlet.graph.default import get_default_graph
 from tensorlet.graph.ir import Graph, Node
 from tensorlet.graph.surface import GraphKeys
+from tensorlet.runtime.partitioned_variable import parts_of, stored_as
 from tensorlet.runtime.variables import Variable
 from tensorlet.saving.trackable import Trackable
 from tensorlet.saving.v1 import meta_graph
@@ -28,15 +29,10 @@ def _entries(var_list: Any) -> list[tuple[str, str, Variable]]:
     named = var_list.items() if isinstance(var_list, Mapping) else [(None, item) for item in var_list]
     found: dict[tuple[str, str], Variable] = {}
     for name, group in named:
-        for variable in nest.flatten(group):
+        for variable in [part for item in nest.flatten(group) for part in parts_of(item)]:
             if not isinstance(variable, Variable):
                 raise TypeError(f"A Saver saves variables, not {variable!r}.")
-            own, spec = variable.name.partition(":")[0], ""
-            if sliced := getattr(variable, "_save_slice_info", None):
-                extents = ":".join(
-                    f"{start},{size}" for start, size in zip(sliced.var_offset, sliced.var_shape)
-                )
-                own, spec = sliced.full_name, " ".join([*map(str, sliced.full_shape), extents])
+            own, spec = stored_as(variable)
             if found.setdefault((name or own, spec), variable) is not variable:
                 raise ValueError(f"At least two variables have the same name: {name or own}")
     return [(name, spec, found[name, spec]) for name, spec in sorted(found)]

@@ -438,7 +438,11 @@ from tensorlet.api.v1.inputs import ReaderBase as ReaderBase
 from tensorlet.api.v1.inputs import TFRecordReader as TFRecordReader
 from tensorlet.api.v1.inputs import TextLineReader as TextLineReader
 from tensorlet.api.v1.inputs import WholeFileReader as WholeFileReader
+from tensorlet.api.v1.partitioners import fixed_size_partitioner as fixed_size_partitioner
+from tensorlet.api.v1.partitioners import min_max_variable_partitioner as min_max_variable_partitioner
+from tensorlet.api.v1.partitioners import variable_axis_size_partitioner as variable_axis_size_partitioner
 from tensorlet.api.v1.variable_scopes import VariableScope as VariableScope
+from tensorlet.api.v1.variable_scopes import create_partitioned_variables as create_partitioned_variables
 from tensorlet.api.v1.variable_scopes import get_local_variable as get_local_variable
 from tensorlet.api.v1.variable_scopes import get_variable as get_variable
 from tensorlet.api.v1.variable_scopes import get_variable_scope as get_variable_scope
