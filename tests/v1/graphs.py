@@ -11,11 +11,11 @@ real, ours = tensorflow.compat.v1, tensorlet.compat.v1
 
 
 @contextlib.contextmanager
-def old_style_graph():
+def old_style_graph(graph=None):
     was_functional = real.control_flow_v2_enabled()
     real.disable_control_flow_v2()
     try:
-        with real.Graph().as_default() as graph, real.variable_scope("", use_resource=False):
+        with (graph or real.Graph()).as_default() as graph, real.variable_scope("", use_resource=False):
             yield graph
     finally:
         if was_functional:

@@ -28,13 +28,14 @@ def _merged(inputs: list[Fact]) -> list[Any]:
 
 
 def _switch_gradient(grads: list[Any], data: Any, pred: Any) -> Any:
-    zeros = raw.Switch(raw.ZerosLike(data), pred) if any(grad is None for grad in grads) else grads
+    arrived = [grad for grad in grads if grad is not None]
+    if len(arrived) == 1 and data.dtype.kind == "resource":
+        data = raw.ReadVariableOp(data, dtype=arrived[0].dtype)
+    zeros = raw.Switch(raw.ZerosLike(data), pred) if len(arrived) == 1 else grads
     return raw.Merge([zero if grad is None else grad for grad, zero in zip(grads, zeros)])[0]
 
 
 def _merge_gradient(grads: list[Any], inputs: list[Any], value_index: Any) -> Any:
-    if any(tensor.op.type.endswith("NextIteration") for tensor in inputs):
-        raise LookupError("A loop that TensorFlow 1 built from Enter and Exit nodes has no gradient here.")
     return [raw.Switch(grads[0], raw.Equal(value_index, index))[1] for index in range(len(inputs))]
 
 

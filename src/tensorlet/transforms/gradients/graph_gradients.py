@@ -19,6 +19,7 @@ from tensorlet.transforms.gradients.backprop import (
     settle_unconnected,
 )
 from tensorlet.transforms.gradients.control_flow_gradients import Rewrite, stack_rows
+from tensorlet.transforms.gradients.frame_gradients import in_regions, postorder, record_region
 from tensorlet.transforms.gradients.pullbacks import DIFFERENTIABLE
 from tensorlet.transforms.gradients.tape import one_hot, tracked_tensor
 
@@ -35,20 +36,6 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _upstream(targets: Sequence[Output]) -> list[Node]:
-    """The nodes whose values the targets depend on, each after those that it reads."""
-    order, seen = [], set()
-    stack = [(target.op, False) for target in targets]
-    while stack:
-        node, leaving = stack.pop()
-        if leaving:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack += [(node, True), *((source.op, False) for source in node.inputs)]
-    return order
-
-
 def _swap(node: Node, swapped: Rewrite) -> None:
     """Turns a node into one with more outputs. Its readers notice nothing."""
     bound = swapped.bound
@@ -60,31 +47,40 @@ def _swap(node: Node, swapped: Rewrite) -> None:
         node.outputs[-1]._known = found[index]
 
 
-def _record(
-    graph: Graph, targets: Sequence[Output], sources: Sequence[Any], stops: Sequence[Any]
-) -> Recording:
+def _record(targets: Sequence[Output], sources: Sequence[Any], stops: Sequence[Any]) -> Recording:
     recording = Recording(source for source in sources if source.dtype.kind in DIFFERENTIABLE)
     stopped = {stop.op for stop in stops}
-    for node in _upstream(targets):
-        inputs = list(node.inputs)
-        wanted = tuple(map(recording.follows, inputs))
-        if node in stopped or not any(wanted):
-            continue
-        if node.type in ("Enter", "RefEnter"):
-            raise LookupError(
-                f"Cannot differentiate the Enter/Exit loop of '{node.name}'. Use tf.while_loop."
-            )
-        with graph.control_dependencies(None):
-            if swapped := rewrite(node.bound, inputs, wanted):
-                _swap(node, swapped)
-        if swapped:
-            followed = [output if follow else None for output, follow in zip(node.outputs, swapped.followed)]
-            recording.record_pullback(swapped.pullback(list(node.outputs)), inputs, followed)
-        else:
-            outputs = NodeOutputs(node.outputs)
-            outputs.node = node
-            recording.record(node.bound, inputs, outputs)
+    nodes = postorder([target.op for target in targets], lambda node: [t.op for t in node.inputs], set())
+    groups = [[node] for node in nodes]
+    if any(node.type in ("Enter", "RefEnter", "TensorArrayV3") for node in nodes):
+        upstream = set(nodes)
+        groups = [group for group in in_regions(targets) if not upstream.isdisjoint(group)]
+    places = {node: place for place, group in enumerate(groups) for node in group}
+    exported = {id(t) for node in nodes for t in node.inputs if places[t.op] != places[node]}
+    exported = (exported | set(map(id, targets))) - set(map(id, stops))
+    for group in groups:
+        if len(group) > 1:
+            record_region(recording, group, exported, [*sources, *stops])
+        elif group[0] not in stopped:
+            _record_node(recording, group[0])
     return recording
+
+
+def _record_node(recording: Recording, node: Node) -> None:
+    inputs = list(node.inputs)
+    wanted = tuple(map(recording.follows, inputs))
+    if not any(wanted):
+        return
+    with node.graph.control_dependencies(None):
+        if swapped := rewrite(node.bound, inputs, wanted):
+            _swap(node, swapped)
+    if swapped:
+        followed = [output if follow else None for output, follow in zip(node.outputs, swapped.followed)]
+        recording.record_pullback(swapped.pullback(list(node.outputs)), inputs, followed)
+    else:
+        outputs = NodeOutputs(node.outputs)
+        outputs.node = node
+        recording.record(node.bound, inputs, outputs)
 
 
 def _graph_of(ys: Sequence[Any], caller: str) -> Graph:
@@ -118,7 +114,7 @@ def gradients(
             raise TypeError("The gradient of a complex tensor needs `grad_ys`.")
         sources = [graph.adopt(tracked_tensor(x)) for x in _listed(xs)]
         stops = [] if stop_gradients is None else map(tracked_tensor, _listed(stop_gradients))
-        recording = _record(graph, targets, sources, list(map(graph.adopt, stops)))
+        recording = _record(targets, sources, list(map(graph.adopt, stops)))
         seeds = [
             seed_for(y, seed) if y.dtype.kind in DIFFERENTIABLE else None for y, seed in zip(targets, given)
         ]
@@ -137,7 +133,7 @@ def hessians(
 
 def _hessian(graph: Graph, slope: Any, x: Any) -> Any:
     sources = [graph.adopt(tracked_tensor(x))]
-    recording = _record(graph, [slope], sources, [])
+    recording = _record([slope], sources, [])
     count, sizes = raw.Size(slope), Like(slope).sizes()
 
     def row(index: Any) -> list[Any]:
