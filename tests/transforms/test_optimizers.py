@@ -106,9 +106,37 @@ CASES += [
         ("RMSprop", {}),
         ("RMSprop", {"momentum": 0.5, "centered": True}),
         ("Adagrad", {"learning_rate": 0.1}),
+        *((name, {"learning_rate": 0.1}) for name in ("Adamax", "Nadam", "Lamb", "Lion", "Adadelta")),
+        ("Ftrl", {"learning_rate": 0.1, "l1_regularization_strength": 2.0, "beta": 0.3}),
+        ("Ftrl", {"learning_rate_power": -0.3, "l2_shrinkage_regularization_strength": 0.2}),
     ]
 ]
+
+
+def own_optimizer(tf):
+    class Heavy(tf.optimizers.Optimizer):
+        def build(self, variables):
+            self.drag = self.add_variable((), "ones")
+            super().build(variables)
+            self.speeds = [self.add_variable_from_reference(variable, "speed") for variable in variables]
+
+        def update_step(self, gradient, variable, learning_rate):
+            speed = self.speeds[self._get_variable_index(variable)]
+            self.assign(speed, 0.5 * speed)
+            self.assign_add(speed, gradient)
+            self.assign_sub(variable, learning_rate * speed)
+
+    optimizer = Heavy(learning_rate=0.01)
+    return [value.numpy() for value in fit(tf, optimizer, traced=True) + optimizer.variables]
+
+
 CASES += [
+    Program("a subclass", own_optimizer),
+    Program("initializer by name", lambda tf: tf.initializers.get("ones")([2])),
+    Program("unknown initializer", lambda tf: tf.initializers.get("twos")).fails(),
+    schedule("InverseTimeDecay", 0.01, 2, 0.5, staircase=True),
+    schedule("CosineDecayRestarts", 0.01, 4, m_mul=0.5, alpha=0.1),
+    schedule("CosineDecayRestarts", 0.01, 4, t_mul=1.0),
     schedule("ExponentialDecay", 0.01, 2, 0.5, staircase=True),
     schedule("PolynomialDecay", 0.01, 4, power=2.0, cycle=True),
     schedule("PolynomialDecay", 0.01, 8),
@@ -125,9 +153,10 @@ test_cases = table(CASES)
 @pytest.mark.parametrize(
     ("writer", "reader"), [(tensorlet, tensorlet), (tensorflow, tensorlet), (tensorlet, tensorflow)]
 )
-def test_training_resumes_from_a_checkpoint(writer, reader, tmp_path):
+@pytest.mark.parametrize("name", ["Adam", "Nadam"])
+def test_training_resumes_from_a_checkpoint(name, writer, reader, tmp_path):
     def start(tf):
-        return tf.train.Checkpoint(x=tf.Variable([1.0, -2.0]), optimizer=tf.optimizers.Adam(0.1))
+        return tf.train.Checkpoint(x=tf.Variable([1.0, -2.0]), optimizer=getattr(tf.optimizers, name)(0.1))
 
     def step(root):
         root.optimizer.apply_gradients([(root.x * root.x, root.x)])

@@ -15,6 +15,7 @@ from tensorlet.api.random.initializers import TruncatedNormal as TruncatedNormal
 from tensorlet.api.random.initializers import VarianceScaling as VarianceScaling
 from tensorlet.api.random.initializers import Zeros as Zeros
 from tensorlet.api.random.initializers import Constant as _constant
+from tensorlet.api.random.initializers import get as get
 from tensorlet.api.random.initializers import GlorotNormal as _glorot_normal
 from tensorlet.api.random.initializers import GlorotUniform as _glorot_uniform
 from tensorlet.api.random.initializers import HeNormal as _he_normal

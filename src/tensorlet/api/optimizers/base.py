@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tensorlet.api.optimizers.schedules import LearningRateSchedule
+from tensorlet.api.random.initializers import get as get_initializer
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import convert_to_tensor, make_tensor
 from tensorlet.core.dispatch import state, using
 from tensorlet.core.registry import raw
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.graph.scopes import init_scope
-from tensorlet.runtime.variables import Variable
+from tensorlet.runtime.variables import Variable, VariableAggregation
 from tensorlet.saving.trackable import AutoTrackable
 
 _UNSUPPORTED = {"use_ema": False, "ema_overwrite_frequency": None, "gradient_accumulation_steps": None}
@@ -60,9 +61,9 @@ def strategy_for(variables: Sequence[Variable]) -> Any:
 
 
 class Optimizer(AutoTrackable):
-    """Changes variables by their gradients. A subclass gives `_slots` and `update_step`."""
+    """Changes variables by their gradients. A subclass gives `update_step`, and `_slots` or its own `build`."""
 
-    _untracked = frozenset({"_slots_by_variable", "_undecayed", "_undecayed_names"})
+    _untracked = frozenset({"_slots_by_variable", "_positions", "_early", "_undecayed", "_undecayed_names"})
 
     def __init__(
         self,
@@ -90,6 +91,7 @@ class Optimizer(AutoTrackable):
         self.clipnorm, self.clipvalue, self.global_clipnorm = clipnorm, clipvalue, global_clipnorm
         self.built = False
         self._slots_by_variable: dict[Any, dict[str, Variable]] = {}
+        self._positions: dict[Any, int] = {}
         self._undecayed: set[Any] = set()
         self._undecayed_names: tuple[str, ...] = ()
         with init_scope():
@@ -101,6 +103,8 @@ class Optimizer(AutoTrackable):
                     )
                 learning_rate = Variable(learning_rate, False, name="learning_rate", dtype=dtypes.float32)
         self._learning_rate = learning_rate
+        #: What `add_variable` made before `build`.
+        self._early: tuple[Variable, ...] = ()
 
     @property
     def iterations(self) -> Variable:
@@ -130,7 +134,7 @@ class Optimizer(AutoTrackable):
     def variables(self) -> list[Variable]:
         """The count of iterations, the learning rate if it is a variable, and the state kept for each variable."""
         own = [item for item in (self._iterations, self._learning_rate) if isinstance(item, Variable)]
-        return list(self._variables) if self.built else own
+        return list(self._variables) if self.built else [*own, *self._early]
 
     def _slots(self) -> list[dict[str, float]]:
         """The name and first value of each item of state for a variable, in the groups that Keras makes together."""
@@ -142,6 +146,7 @@ class Optimizer(AutoTrackable):
             return
         variables, made = list(variables), self.variables
         self._slots_by_variable = {variable.ref(): {} for variable in variables}
+        self._positions = {variable.ref(): position for position, variable in enumerate(variables)}
         with init_scope():
             for group in self._slots():
                 for variable in variables:
@@ -150,6 +155,50 @@ class Optimizer(AutoTrackable):
                         made.append(Variable(value, False, name=f"{variable.name.partition(':')[0]}_{name}"))
                         self._slots_by_variable[variable.ref()][name] = made[-1]
             self._trainable_variables, self._variables, self.built = variables, made, True
+
+    def add_variable(
+        self,
+        shape: Any,
+        initializer: Any = "zeros",
+        dtype: Any = None,
+        aggregation: Any = "none",
+        layout: Any = None,
+        name: str | None = None,
+    ) -> Variable:
+        """Makes an item of the optimizer's state."""
+        if layout is not None:
+            raise NotImplementedError("tensorlet's optimizers do not support `layout`.")
+        with init_scope():
+            value = get_initializer(initializer)(shape, dtype or dtypes.float32)
+            made = Variable(value, False, name=name, aggregation=VariableAggregation[aggregation.upper()])
+        if self.built:
+            self._variables = [*self._variables, made]
+        else:
+            self._early += (made,)
+        return made
+
+    def add_variable_from_reference(
+        self, reference_variable: Variable, name: str | None = None, initializer: Any = "zeros"
+    ) -> Variable:
+        """Makes an item of state with the shape and dtype of a variable."""
+        name = f"{reference_variable.name.partition(':')[0]}_{name or 'var'}"
+        return self.add_variable(reference_variable.shape, initializer, reference_variable.dtype, name=name)
+
+    def _get_variable_index(self, variable: Variable) -> int:
+        """Where a variable was in the list that `build` was given."""
+        return self._positions[variable.ref()]
+
+    def assign(self, variable: Variable, value: Any) -> None:
+        """Sets a variable, or for `IndexedSlices` some of its rows."""
+        (variable.scatter_update if isinstance(value, IndexedSlices) else variable.assign)(value)
+
+    def assign_add(self, variable: Variable, value: Any) -> None:
+        """Adds a tensor or `IndexedSlices` to a variable."""
+        (variable.scatter_add if isinstance(value, IndexedSlices) else variable.assign_add)(value)
+
+    def assign_sub(self, variable: Variable, value: Any) -> None:
+        """Subtracts a tensor or `IndexedSlices` from a variable."""
+        (variable.scatter_sub if isinstance(value, IndexedSlices) else variable.assign_sub)(value)
 
     def exclude_from_weight_decay(
         self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
@@ -163,6 +212,9 @@ class Optimizer(AutoTrackable):
     def update_step(self, gradient: Any, variable: Variable, learning_rate: Any) -> None:
         """Changes one variable."""
         raise NotImplementedError(f"{type(self).__name__} must define update_step.")
+
+    def _begin_step(self) -> None:
+        """Updates any state that all the variables share."""
 
     def _state_of(self, variable: Variable) -> dict[str, Variable]:
         return self._slots_by_variable[variable.ref()]
@@ -203,7 +255,9 @@ class Optimizer(AutoTrackable):
         if strategy := strategy_for(variables):
             strategy._apply_gradients(self, grads, variables)
             return
-        self.build(variables)
+        if not self.built:
+            with init_scope():
+                self.build(variables)
         for variable in variables:
             if variable.ref() not in self._slots_by_variable:
                 raise ValueError(
@@ -217,6 +271,7 @@ class Optimizer(AutoTrackable):
         with using(recorders=()):
             grads = [g if isinstance(g, IndexedSlices) else cast(g, variable.dtype) for g, variable in pairs]
             rate = convert_to_tensor(self.learning_rate, dtype_hint=dtypes.float32)
+            self._begin_step()
             for grad, (_, variable) in zip(self._prepared(grads), pairs):
                 own_rate = cast(rate, variable.dtype)
                 if self.weight_decay and self._decays(variable):

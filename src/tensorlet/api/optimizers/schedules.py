@@ -50,11 +50,29 @@ class ExponentialDecay(_Decay):
         super().__init__(initial_learning_rate, decay_steps, name)
         self.decay_rate, self.staircase = decay_rate, staircase
 
-    def __call__(self, step: Any) -> Any:
+    def _periods(self, step: Any) -> Any:
         periods = _float(step) / self.decay_steps
-        return self.initial_learning_rate * self.decay_rate ** (
-            raw.Floor(periods) if self.staircase else periods
-        )
+        return raw.Floor(periods) if self.staircase else periods
+
+    def __call__(self, step: Any) -> Any:
+        return self.initial_learning_rate * self.decay_rate ** self._periods(step)
+
+
+class InverseTimeDecay(ExponentialDecay):
+    """Divides the rate by one plus `decay_rate` for every `decay_steps`."""
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        decay_steps: int,
+        decay_rate: float,
+        staircase: bool = False,
+        name: str = "InverseTimeDecay",
+    ) -> None:
+        super().__init__(initial_learning_rate, decay_steps, decay_rate, staircase, name)
+
+    def __call__(self, step: Any) -> Any:
+        return self.initial_learning_rate / (1 + self.decay_rate * self._periods(step))
 
 
 class PolynomialDecay(_Decay):
@@ -105,6 +123,36 @@ class CosineDecay(_Decay):
             if warmup
             else falling
         )
+
+
+class CosineDecayRestarts(LearningRateSchedule):
+    """Falls along half a cosine, again and again: each time for `t_mul` times as long, from `m_mul` times as high."""
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        first_decay_steps: int,
+        t_mul: float = 2.0,
+        m_mul: float = 1.0,
+        alpha: float = 0.0,
+        name: str = "SGDRDecay",
+    ) -> None:
+        if first_decay_steps <= 0:
+            raise ValueError(f"`first_decay_steps` must be positive, but is {first_decay_steps}.")
+        self.initial_learning_rate, self.first_decay_steps = initial_learning_rate, first_decay_steps
+        self.t_mul, self.m_mul, self.alpha, self.name = t_mul, m_mul, alpha, name
+
+    def __call__(self, step: Any) -> Any:
+        done, growth = _float(step) / self.first_decay_steps, _float(self.t_mul)
+        if self.t_mul == 1:
+            restarts = raw.Floor(done)
+            done -= restarts
+        else:
+            # The lengths of the finished rounds are a geometric series.
+            restarts = raw.Floor(raw.Log(1 + done * (growth - 1)) / raw.Log(growth))
+            done = (done - (growth**restarts - 1) / (growth - 1)) / growth**restarts
+        height = 0.5 * self.m_mul**restarts * (1 + raw.Cos(math.pi * done))
+        return self.initial_learning_rate * ((1 - self.alpha) * height + self.alpha)
 
 
 class PiecewiseConstantDecay(LearningRateSchedule):

@@ -156,8 +156,9 @@ class MirroredStrategy(Strategy):
         """Sums the replicas' gradients, if it is a replica that calls, and applies them to every copy."""
 
         def update_copies(sums: Sequence[Any]) -> None:
-            with self.scope():
-                optimizer.build(variables)
+            if not getattr(optimizer, "built", False):
+                with self.scope():
+                    optimizer.build(variables)
             for variable in (*variables, *optimizer.variables) if len(self._devices) > 1 else ():
                 if variable._distribute_strategy is not self:
                     raise ValueError(

@@ -1,7 +1,13 @@
 from . import schedules as schedules
 from tensorlet.api.optimizers.base import Optimizer as Optimizer
+from tensorlet.api.optimizers.rules import Adadelta as Adadelta
 from tensorlet.api.optimizers.rules import Adagrad as Adagrad
 from tensorlet.api.optimizers.rules import Adam as Adam
 from tensorlet.api.optimizers.rules import AdamW as AdamW
+from tensorlet.api.optimizers.rules import Adamax as Adamax
+from tensorlet.api.optimizers.rules import Ftrl as Ftrl
+from tensorlet.api.optimizers.rules import Lamb as Lamb
+from tensorlet.api.optimizers.rules import Lion as Lion
+from tensorlet.api.optimizers.rules import Nadam as Nadam
 from tensorlet.api.optimizers.rules import RMSprop as RMSprop
 from tensorlet.api.optimizers.rules import SGD as SGD
