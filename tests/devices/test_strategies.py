@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from tensorlet.optimizers import SGD, Adam
@@ -205,7 +207,7 @@ def test_updates_of_mirrored_variables(strategy, wrap):
         variables = [tf.Variable(1.0, aggregation=kind, name="v") for kind in (None, SUM, MEAN, FIRST)]
         with pytest.raises(ValueError, match="MEAN"):
             tf.Variable(1, aggregation=MEAN)
-    assert [copy.name for copy in variables[0].values] == ["v:0", "v/replica_1:0"]
+    assert [part.name for part in variables[0].values] == ["v:0", "v/replica_1:0"]
     wrap(lambda: strategy.run(lambda: [v.assign_add(number() + 1) for v in variables]))()
     assert list(map(local, variables)) == [[2, 3], [4, 4], [2.5, 2.5], [2, 2]]
     v = variables[1]
@@ -214,7 +216,7 @@ def test_updates_of_mirrored_variables(strategy, wrap):
 
     def merge(strategy, step):
         strategy.extended.update(
-            v, lambda copy, x: copy.assign(x), [strategy.extended.reduce_to("SUM", step, v)]
+            v, lambda part, x: part.assign(x), [strategy.extended.reduce_to("SUM", step, v)]
         )
 
     wrap(lambda: strategy.run(lambda: replica().merge_call(merge, [number() + 1])))()
@@ -340,7 +342,22 @@ def test_a_model_loaded_in_the_scope_is_mirrored(strategy, wrap, tmp_path):
 
     wrap(lambda: strategy.run(step))()
     assert (local(loaded.weight), local(loaded.seen)) == ([0.5, 0.5], [1, 2])
-    assert [copy.device[-5:] for copy in loaded.weight.values] == ["CPU:0", "CPU:1"]
+    assert [part.device[-5:] for part in loaded.weight.values] == ["CPU:0", "CPU:1"]
     assert loaded.scale(4.0).numpy() == 2
     tf.saved_model.save(loaded, tmp_path / "again")
     assert tf.saved_model.load(tmp_path / "again").scale(4.0).numpy() == 2
+
+
+def test_a_copied_variable_is_distributed_and_separate(strategy):
+    with strategy.scope():
+        total = tf.Variable(0.0, False, synchronization=tf.VariableSynchronization.ON_READ, aggregation=SUM)
+    strategy.run(lambda: total.assign(number() + 1))
+    copied = copy.deepcopy(total)
+    strategy.run(lambda: copied.assign_add(1.0), options=tf.distribute.RunOptions())
+    assert (local(total), local(copied), float(copied)) == ([1, 2], [2, 3], 5)
+
+
+def test_an_input_function_for_each_replica_is_refused(strategy):
+    options = tf.distribute.InputOptions(False, tf.distribute.InputReplicationMode.PER_REPLICA)
+    with pytest.raises(NotImplementedError, match="PER_REPLICA"):
+        strategy.distribute_datasets_from_function(lambda context: [], options)

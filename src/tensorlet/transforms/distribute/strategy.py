@@ -23,6 +23,7 @@ from tensorlet.transforms.distribute.contexts import (
     entered,
     place,
 )
+from tensorlet.transforms.distribute.options import check_input_options
 from tensorlet.transforms.distribute.replicas import run_replicas
 from tensorlet.transforms.distribute.values import (
     DistributedValues,
@@ -125,6 +126,10 @@ class Strategy:
             for block in (entered(self, context), *self._replica_blocks(number)):
                 blocks.enter_context(block)
             yield
+
+    def __deepcopy__(self, memo: Any) -> Strategy:
+        # A copied model's variables are on the same replicas.
+        return self
 
     def _across_replicas(self, merge: Callable[[list[Any]], Any], contributions: list[Any]) -> Any:
         """Leaves a process's only replica for one call."""
@@ -257,6 +262,7 @@ class Strategy:
         self, dataset: Iterable[Any], options: Any = None
     ) -> DistributedDataset:
         """Cuts each global batch of an iterable into a share for each replica."""
+        check_input_options(options)
 
         def shares(batch: Any) -> Iterator[Any]:
             batch = nest.map_structure(make_tensor, batch)
@@ -271,6 +277,7 @@ class Strategy:
         self, dataset_fn: Callable[[InputContext], Iterable[Any]], options: Any = None
     ) -> DistributedDataset:
         """Deals the batches of this process's iterable to its replicas. A last round is filled with empty ones."""
+        check_input_options(options)
         dataset = dataset_fn(InputContext(self._worker_count, self._worker_index, self.num_replicas_in_sync))
 
         def rounds() -> Iterator[list[Any]]:

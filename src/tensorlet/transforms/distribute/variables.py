@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorlet.core.conversion import convert_to_tensor
-from tensorlet.core.dispatch import state
+from tensorlet.core.dispatch import state, using
 from tensorlet.core.specs import IndexedSlices
 from tensorlet.runtime.devices.scopes import device
 from tensorlet.runtime.variables import Variable, VariableAggregation
@@ -90,10 +90,24 @@ class DistributedVariable(DistributedValues, Variable):
         for copy in self.values:
             copy._restore(array, source)
 
+    def __deepcopy__(self, memo: Any) -> Variable:
+        with self._distribute_strategy.scope(), using(recorders=()):
+            made: Any = Variable(
+                self.values[0].read_value(),
+                self.trainable,
+                name=self.name.partition(":")[0],
+                constraint=self.constraint,
+                synchronization=self.synchronization,
+                aggregation=self.aggregation,
+                shape=self.shape,
+            )
+            for copy, original in zip(made.values, self.values):
+                with device(copy.device):
+                    copy.assign(original.read_value())
+        return made
+
     def __reduce__(self) -> tuple[Any, ...]:
-        raise TypeError(
-            f"The distributed variable '{self.name}' cannot be pickled or copied. Use a Checkpoint."
-        )
+        raise TypeError(f"The distributed variable '{self.name}' cannot be pickled. Use a Checkpoint.")
 
 
 def _define_update(method: str) -> None:

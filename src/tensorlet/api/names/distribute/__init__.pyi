@@ -9,6 +9,9 @@ from tensorlet.transforms.distribute.mirrored import AllReduce as _HierarchicalC
 from tensorlet.transforms.distribute.mirrored import MirroredStrategy as MirroredStrategy
 from tensorlet.transforms.distribute.mirrored import AllReduce as _NcclAllReduce
 from tensorlet.transforms.distribute.mirrored import ReductionToOneDevice as ReductionToOneDevice
+from tensorlet.transforms.distribute.options import InputOptions as InputOptions
+from tensorlet.transforms.distribute.options import InputReplicationMode as InputReplicationMode
+from tensorlet.transforms.distribute.options import RunOptions as RunOptions
 from tensorlet.transforms.distribute.strategy import DistributedDataset as DistributedDataset
 from tensorlet.transforms.distribute.strategy import OneDeviceStrategy as OneDeviceStrategy
 from tensorlet.transforms.distribute.strategy import Strategy as Strategy
