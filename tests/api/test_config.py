@@ -55,3 +55,12 @@ def test_any_number_of_threads_gives_the_same_answer(kind):
         np.testing.assert_allclose(square(X), X @ X, atol=1e-4)
     with pytest.raises(ValueError, match="-1"):
         change(-1)
+
+
+def test_with_determinism_no_shape_waits_to_be_compiled():
+    settings.change(always_compile=False)
+    tf.config.experimental.enable_op_determinism()
+    plan = plan_for(lambda x: x * x + 1, X)
+    for size in range(2, 9):
+        plan.run(rand(size, 3))
+    assert len(programs(plan)) == 7

@@ -21,11 +21,39 @@ def horizon(tf):
     return [inside, tf.compat.forward_compatible(2024, 1, 1), tf.compat.forward_compatible(2099, 1, 1)]
 
 
+def registered_conversion(tf):
+    class Positive:
+        logarithm = tf.Variable([0.0, 1.0])
+
+    tf.register_tensor_conversion_function(Positive, lambda value, **_: tf.exp(value.logarithm))
+    tf.register_tensor_conversion_function(Positive, lambda value, **_: NotImplemented, priority=1)
+    with tf.GradientTape() as tape:
+        y = tf.square(Positive()) + tf.ones(2) * Positive() + tf.stack([Positive()])
+    return y, tape.gradient(y, Positive.logarithm)
+
+
 IMAGES = rand(1, 6, 6, 4)
 test_cases = table(
     [
         Program("sizes", sizes),
         Program("horizon", horizon),
+        Program("registered conversion", registered_conversion),
+        Program("conversion of ints", lambda tf: tf.register_tensor_conversion_function(int, abs)).fails(),
+        Program("round", lambda tf: round(tf.constant([2.5, 2.6]).cpu())),
+        Program(
+            "common type",
+            lambda tf: (
+                tf.TensorSpec([1, 2]).most_specific_compatible_type(tf.TensorSpec([3, 2])).shape.as_list()
+            ),
+        ),
+        Program(
+            "variable policy",
+            lambda tf: bool(
+                tf.saved_model.SaveOptions(
+                    experimental_variable_policy=tf.saved_model.experimental.VariablePolicy.NONE
+                )
+            ),
+        ),
         Program(
             "versions", lambda tf: [tf.version.VERSION, tf.version.GRAPH_DEF_VERSION, tf.compat.v1.VERSION]
         ),
@@ -89,6 +117,12 @@ def test_test_case_passes_and_fails():
             self.assertAllEqual(tf.strings.split(["a b", "c"]), [["a", "b"], ["c"]])
             self.assertNotAllEqual(tf.ones([2, 1]), tf.ones(2))
             self.assertEqual(self.evaluate(tf.constant(3)), 3)
+            self.assertAllInRange(tf.range(3), 0, 2)
+            self.assertAllInSet(tf.range(2), {0, 1})
+            self.assertRaises(AssertionError, self.assertAllInSet, tf.range(3), {0, 1})
+            self.assertRaises(AssertionError, self.assertAllInRange, tf.range(3), 0, 2, open_upper_bound=True)
+            with self.assertRaisesOpError("not invertible"):
+                tf.linalg.inv([[0.0]])
 
         def test_fails(self):
             self.assertAllClose(tf.ones(2), [1, 1.01])

@@ -1,4 +1,4 @@
-"""`tf.config.optimizer` and `tf.config.threading`."""
+"""`tf.config.optimizer`, `tf.config.threading`, and the switches for arithmetic."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from tensorlet.runtime import optimizer_options
 from tensorlet.runtime.settings import settings
 
 _inter_op_threads = 0
+_allows_tensor_float_32 = True
 _blas_limit: Any = None
 
 
@@ -35,6 +36,25 @@ def set_experimental_options(options: dict[str, Any]) -> None:
 def get_experimental_options() -> dict[str, Any]:
     """The options that have been set."""
     return {"disable_model_pruning": False, "disable_meta_optimizer": False, **optimizer_options.options}
+
+
+def enable_op_determinism() -> None:
+    """Makes a program give the same bits on every run, whatever the disk cache holds.
+
+    Every shape is then compiled when it is first seen, even where that does not pay.
+    """
+    settings.change(always_compile=True)
+
+
+def enable_tensor_float_32_execution(enabled: bool) -> None:
+    """Allows or forbids products at reduced precision. tensorlet never uses them."""
+    global _allows_tensor_float_32
+    _allows_tensor_float_32 = bool(enabled)
+
+
+def tensor_float_32_execution_enabled() -> bool:
+    """The setting of `enable_tensor_float_32_execution`."""
+    return _allows_tensor_float_32
 
 
 def _count(num_threads: int) -> int:

@@ -329,6 +329,10 @@ def disable_traceback_filtering() -> None:
     """Does nothing, as tracebacks are always shown whole."""
 
 
+def enable_traceback_filtering() -> None:
+    """Does nothing, as tracebacks are always shown whole."""
+
+
 def is_traceback_filtering_enabled() -> bool:
     """False: tracebacks are always shown whole."""
     return False

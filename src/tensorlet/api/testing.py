@@ -5,11 +5,13 @@ from __future__ import annotations
 import shutil
 import tempfile
 import unittest
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from tensorlet.core import nest
+from tensorlet.core import errors, nest
 from tensorlet.core.dispatch import executing_eagerly
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.ragged_tensor import RaggedTensor
@@ -114,6 +116,52 @@ class TestCase(unittest.TestCase):
 
     def assertAllLess(self, a: Any, comparison_target: Any) -> None:
         self.assertLess(np.max(_value(a)), _value(comparison_target))
+
+    def assertAllGreaterEqual(self, a: Any, comparison_target: Any) -> None:
+        self.assertGreaterEqual(np.min(_value(a)), _value(comparison_target))
+
+    def assertAllLessEqual(self, a: Any, comparison_target: Any) -> None:
+        self.assertLessEqual(np.max(_value(a)), _value(comparison_target))
+
+    def assertAllInRange(
+        self,
+        target: Any,
+        lower_bound: Any,
+        upper_bound: Any,
+        open_lower_bound: bool = False,
+        open_upper_bound: bool = False,
+    ) -> None:
+        (self.assertAllGreater if open_lower_bound else self.assertAllGreaterEqual)(target, lower_bound)
+        (self.assertAllLess if open_upper_bound else self.assertAllLessEqual)(target, upper_bound)
+
+    def assertAllInSet(self, target: Any, expected_set: Any) -> None:
+        self.assertEqual(np.setdiff1d(_value(target), list(expected_set)).tolist(), [], "are outside the set")
+
+    def assertArrayNear(self, farray1: Any, farray2: Any, err: float, msg: str | None = None) -> None:
+        self.assertAllClose(farray1, farray2, 0, err, msg)
+
+    def assertBetween(self, value: Any, minv: Any, maxv: Any, msg: str | None = None) -> None:
+        self.assertTrue(minv <= value <= maxv, msg or f"{value} is not between {minv} and {maxv}")
+
+    def assertEmpty(self, container: Any, msg: str | None = None) -> None:
+        self.assertLen(container, 0, msg)
+
+    def assertNotEmpty(self, container: Any, msg: str | None = None) -> None:
+        self.assertGreater(len(container), 0, msg)
+
+    def assertRaisesOpError(self, expected_err_re_or_predicate: Any) -> Any:
+        return self.assertRaisesWithPredicateMatch(errors.OpError, expected_err_re_or_predicate)
+
+    @contextmanager
+    def assertRaisesWithPredicateMatch(
+        self, exception_type: Any, expected_err_re_or_predicate: Any
+    ) -> Iterator[None]:
+        with self.assertRaises(exception_type) as caught:
+            yield
+        if callable(expected_err_re_or_predicate):
+            self.assertTrue(expected_err_re_or_predicate(caught.exception), caught.exception)
+        else:
+            self.assertRegex(str(caught.exception), expected_err_re_or_predicate)
 
     def assertDTypeEqual(self, target: Any, expected_dtype: Any) -> None:
         self.assertEqual(

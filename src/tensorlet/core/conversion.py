@@ -1,6 +1,7 @@
 """From Python values to tensors, by TensorFlow's dtype rules.
 
-An object of another class converts itself through a `__tf_tensor__(dtype, name)` method.
+An object of another class converts itself through a `__tf_tensor__(dtype, name)` method, or by a
+function that was registered for its class.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import array as array_module
 import contextlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,36 @@ _STRICT = QUIET.copy()
 _STRICT.run(np.seterr, over="raise")
 _NESTING = (list, tuple, range, TensorShape, deque, array_module.array)
 _literals: dict[Any, EagerTensor] = {}
+#: (priority, class, function), lowest priority first.
+_converters: list[tuple[int, Any, Callable[..., Any]]] = []
+
+
+def register_tensor_conversion_function(
+    base_type: Any, conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
+    """Lets objects of a class be used as tensors.
+
+    `conversion_func(value, dtype=, name=, as_ref=)` gives a tensor, or `NotImplemented` to pass to the next.
+    """
+    for kind in base_type if isinstance(base_type, tuple) else (base_type,):
+        if not isinstance(kind, type) or issubclass(kind, (*_PYTHON_KINDS, np.ndarray, np.generic)):
+            raise TypeError(
+                f"base_type must be a class other than Python's and NumPy's own values, not {kind!r}."
+            )
+    if not callable(conversion_func):
+        raise TypeError(f"conversion_func must be callable, but is {conversion_func!r}.")
+    _converters.append((priority, base_type, conversion_func))
+    _converters.sort(key=lambda entry: entry[0])
+
+
+def _by_converter(value: Any, dtype: DType | None) -> Any:
+    """The tensor that a registered function makes of a value, or else the value."""
+    for _, kind, convert in _converters:
+        if isinstance(value, kind):
+            tensor = convert(value, dtype=dtype, name=None, as_ref=False)
+            if tensor is not NotImplemented:
+                return tensor
+    return value
 
 
 def _encode(item: Any) -> bytes:
@@ -98,7 +129,7 @@ def _leaf_types(value: Any, found: dict[Any, None]) -> dict[Any, None]:
             found[item.dtype] = None
         elif isinstance(item, np.ndarray):
             _leaf_types(item.reshape(-1).tolist(), found)
-        elif isinstance(item, Tensor) or hasattr(item, "__tf_tensor__"):
+        elif hasattr(item, "__tf_tensor__") or isinstance(_by_converter(item, None), Tensor):
             found[Tensor] = None
         else:
             found[next((kind for kind in _PYTHON_KINDS if isinstance(item, kind)), type(item))] = None
@@ -172,6 +203,8 @@ def make_tensor(value: Any, dtype: DType | None = None, hint: DType | None = Non
             return EagerTensor(np.array(value, chosen.numpy), chosen)
     elif not isinstance(value, Tensor) and hasattr(value, "__tf_tensor__"):
         value = value.__tf_tensor__(dtype, None)
+    elif _converters:
+        value = _by_converter(value, dtype)
     if isinstance(value, Tensor):
         if dtype is not None and value.dtype.base_dtype is not dtype:
             raise ValueError(

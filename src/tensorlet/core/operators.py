@@ -108,6 +108,9 @@ class Operators:
     def __pos__(self) -> Any:
         return self
 
+    def __round__(self) -> Any:
+        return raw.Round(self)
+
     def __abs__(self) -> Any:
         if self.dtype.is_complex:
             return raw.ComplexAbs(self, Tout=self.dtype.real_dtype)

@@ -60,6 +60,12 @@ class TypeSpec:
                     return None
         return type(self)(*parts)
 
+    def most_specific_compatible_type(self, other: Any) -> Any:
+        common = self.most_specific_common_supertype([other])
+        if common is None:
+            raise ValueError(f"No type is compatible with both {self!r} and {other!r}.")
+        return common
+
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._serialize() == other._serialize()
 

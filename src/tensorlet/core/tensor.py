@@ -120,6 +120,10 @@ class EagerTensor(Tensor):
             raise errors.InvalidArgumentError(f"A tensor of dtype {self.dtype.name} has no NumPy value.")
         return array.copy() if array.ndim else array[()]
 
+    def cpu(self) -> EagerTensor:
+        """This tensor, which is in host memory already."""
+        return self
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:
             view = np.asarray(self._array, dtype, copy=False).view()

@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+
+class VariablePolicy(enum.Enum):
+    """What a SavedModel says of its variables' devices. Only NONE is supported."""
+
+    NONE = None
+    SAVE_VARIABLE_DEVICES = "save_variable_devices"
+    EXPAND_DISTRIBUTED_VARIABLES = "expand_distributed_variables"
 
 
 def _refuse(owner: object, **options: Any) -> None:

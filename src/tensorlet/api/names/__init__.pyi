@@ -201,6 +201,7 @@ from tensorlet.api.text.strings import fingerprint as fingerprint
 from tensorlet.api.v1.graphs import import_graph_def as import_graph_def
 from tensorlet.core.conversion import constant as constant
 from tensorlet.core.conversion import convert_to_tensor as convert_to_tensor
+from tensorlet.core.conversion import register_tensor_conversion_function as register_tensor_conversion_function
 from tensorlet.core.device_names import DeviceSpec as DeviceSpec
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType

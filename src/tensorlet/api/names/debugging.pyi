@@ -22,6 +22,7 @@ from tensorlet.api.debugging import assert_scalar as assert_scalar
 from tensorlet.api.debugging import assert_shapes as assert_shapes
 from tensorlet.api.debugging import assert_type as assert_type
 from tensorlet.api.debugging import disable_traceback_filtering as disable_traceback_filtering
+from tensorlet.api.debugging import enable_traceback_filtering as enable_traceback_filtering
 from tensorlet.api.debugging import is_numeric_tensor as is_numeric_tensor
 from tensorlet.api.debugging import is_traceback_filtering_enabled as is_traceback_filtering_enabled
 from tensorlet.api.devices import get_log_device_placement as get_log_device_placement

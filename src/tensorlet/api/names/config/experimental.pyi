@@ -1,4 +1,7 @@
 from tensorlet.api.clusters import ClusterDeviceFilters as ClusterDeviceFilters
+from tensorlet.api.config import enable_op_determinism as enable_op_determinism
+from tensorlet.api.config import enable_tensor_float_32_execution as enable_tensor_float_32_execution
+from tensorlet.api.config import tensor_float_32_execution_enabled as tensor_float_32_execution_enabled
 from tensorlet.api.devices import LogicalDeviceConfiguration as _VirtualDeviceConfiguration
 from tensorlet.api.devices import get_device_details as get_device_details
 from tensorlet.api.devices import get_device_policy as get_device_policy

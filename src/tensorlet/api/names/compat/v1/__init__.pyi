@@ -486,6 +486,7 @@ from tensorlet.api.versions import GRAPH_DEF_VERSION_MIN_PRODUCER as GRAPH_DEF_V
 from tensorlet.api.versions import VERSION as VERSION
 from tensorlet.api.versions import dimension_at_index as dimension_at_index
 from tensorlet.api.versions import dimension_value as dimension_value
+from tensorlet.core.conversion import register_tensor_conversion_function as register_tensor_conversion_function
 from tensorlet.core.device_names import DeviceSpec as DeviceSpec
 from tensorlet.core.dispatch import executing_eagerly as executing_eagerly
 from tensorlet.core.dtypes import DType as DType

@@ -1,2 +1,3 @@
 from tensorlet.saving.exporting.writer import save as save
+from tensorlet.saving.options import VariablePolicy as VariablePolicy
 from tensorlet.saving.trackable import TrackableResource as TrackableResource
