@@ -74,9 +74,11 @@ def test_containers_in_a_module_act_as_the_originals():
     function = tf.function(sum)
     assert function(module.sizes) == function(sizes) == 14
     assert function.experimental_get_tracing_count() == 1
+    assert (module.sizes.pop(), module.table.pop("a"), module.table.pop("z", 0)) == (6, [4], 0)
+    assert (list.copy(module.sizes), json.dumps(module.table)) == ([3, 5], '{"b": 1}')
     sizes.append(sizes)
     module.cycle = sizes
-    assert module.cycle[3] is module.cycle
+    assert module.cycle[2] is module.cycle
 
 
 def test_variables_are_found_in_any_sequence():

@@ -56,7 +56,12 @@ class _Watched(Awaiting):
         """For a change whose arguments can be used twice."""
         is_in_step = self._base.__len__(self) == len(self._original)
         result = getattr(self._original, method)(*args, **kwargs)
-        if is_in_step and method in ("append", "extend", "insert", "__setitem__", "update"):
+        # Where it can, the change is repeated, since a copy would make each one cost the whole container.
+        if (is_in_step and method in ("append", "extend", "insert", "__setitem__", "update")) or (
+            is_in_step
+            and method in ("pop", "__delitem__")
+            and (self._base is list or any(self._base.__contains__(self, key) for key in args[:1]))
+        ):
             getattr(self._base, method)(self, *args)
         else:
             self._catch_up()
@@ -111,7 +116,7 @@ _OPERATORS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "add", "mul", "rmul"
     "index count __eq__ __ne__ __lt__ __le__ __gt__ __ge__ __add__ __mul__ __rmul__",
     "remove sort reverse __imul__",
 )
-class WatchedList(_Watched, list[Any]):  # type: ignore[misc]
+class WatchedList(_Watched, list[Any]):
     _base = list
 
     def append(self, item: Any) -> None:
@@ -142,7 +147,7 @@ class WatchedList(_Watched, list[Any]):  # type: ignore[misc]
 
 
 @_forwarding("get keys values items __eq__ __ne__ __or__ __ror__", "popitem move_to_end")
-class WatchedDict(_Watched, dict[Any, Any]):  # type: ignore[misc]
+class WatchedDict(_Watched, dict[Any, Any]):
     _base = dict
 
     def update(self, *args: Any, **kwargs: Any) -> None:

@@ -95,7 +95,7 @@ class MonitoredSession:
         """`Session.run`, together with what the hooks ask for."""
         return self._recovering(lambda: self._run_with_hooks(fetches, feed_dict, options, run_metadata))
 
-    def run_step_fn(self, step_fn: Callable[[StepContext], Any]) -> Any:
+    def run_step_fn(self, step_fn: Callable[[Any], Any]) -> Any:
         """Calls `step_fn(step_context)`. A recovery repeats the whole function."""
         if (names := list(inspect.signature(step_fn).parameters)) != ["step_context"]:
             raise ValueError(f"step_fn must take one argument, named step_context, not {names}.")
