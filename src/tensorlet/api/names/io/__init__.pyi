@@ -18,6 +18,7 @@ from tensorlet.api.image.codecs import encode_jpeg as encode_jpeg
 from tensorlet.api.image.codecs import encode_png as encode_png
 from tensorlet.api.image.codecs import extract_jpeg_shape as extract_jpeg_shape
 from tensorlet.api.image.codecs import is_jpeg as is_jpeg
+from tensorlet.api.messages import decode_proto as decode_proto
 from tensorlet.api.text.features import FixedLenFeature as FixedLenFeature
 from tensorlet.api.text.features import FixedLenSequenceFeature as FixedLenSequenceFeature
 from tensorlet.api.text.features import RaggedFeature as RaggedFeature
