@@ -5,6 +5,8 @@ import tempfile
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# TensorFlow turns oneDNN on only for some processors, and has other kernels and gradients without it.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
 # Tests neither read nor fill the user's own cache.
 _cache = tempfile.TemporaryDirectory(prefix="tensorlet-tests-")
 os.environ["TENSORLET_CACHE_DIR"] = _cache.name

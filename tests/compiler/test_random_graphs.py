@@ -212,7 +212,22 @@ def _turn(draw, i, values, sequence, variable, depth):
         lambda: sequence.read(draw.choice([i, 3 - i, 2])),
         variable.read_value,
         through_variable,
+        lambda: tf.tensor_scatter_nd_update(a, [[i % a.shape[0]]], (a[i % 2] + b[-1 - i % 2])[None]),
+        lambda: a + b[:, i % 2 : i % 2 + 1] * 0.5,
     ]
+    if depth < 2 and draw.random() < 0.25:
+
+        def branch():
+            if draw.random() < 0.3:
+                return a, sequence
+            value = _turn(draw, i, values, sequence, variable, depth + 1)
+            return value, sequence.write(i, value) if draw.random() < 0.4 else sequence
+
+        if draw.random() < 0.3:
+            value, items = tf.switch_case(i - 1, [branch] * 3)
+        else:
+            value, items = tf.cond(draw.choice([i % 2 == 0, i < 3, a[0, 0] > b[1, 1] + 0.01]), branch, branch)
+        return tf.ensure_shape(value + items.read(1) * 0.25, a.shape)
     if depth < 2 and draw.random() < 0.15:
         return draw.choice(_loop(draw, draw.choice([i, 2, 4 - i]), values, sequence, variable, depth + 1))
     return tf.ensure_shape(draw.choice(moves)(), a.shape)
@@ -233,7 +248,7 @@ def _loop(draw, turns, outer, sequence, variable, depth=0):
     return [*carried, *(tf.ensure_shape(tf.reduce_mean(item.stack(), 0), outer[0].shape) for item in lists)]
 
 
-@seeds(12)
+@seeds(16)
 def test_loops(draw):
     data = draw.array(4, draw.choice([2, 3, 13]), draw.choice([2, 5, 17]))
     variable = tf.Variable(data[0])
@@ -246,6 +261,47 @@ def test_loops(draw):
         return _loop(draw, draw.choice([turns, turns, 1, 3]), outer, sequence, variable), variable + 0
 
     check_compiled(graph, data, np.array(draw.choice([0, 1, 2, 4, 4]), np.int32), tolerance=1e-4)
+
+
+@seeds(8)
+def test_gradients_of_loops(draw):
+    data = draw.array(4, draw.choice([2, 3, 13]), size := draw.choice([2, 5, 17]))
+    w, turns = tf.Variable(draw.array(size, size) / size), draw.choice([2, 3, 4])
+
+    def graph(x):
+        x = tf.ensure_shape(x, data.shape)
+
+        def move(i, a, b, items, depth=0):
+            moves = [
+                lambda: tf.tanh(a @ w + b),
+                lambda: a * b[::-1],
+                lambda: a + x[i] @ w,
+                lambda: a - sequence.read(3 - i),
+                lambda: a * 0.5 + items.read(draw.choice([i, 0])),
+                lambda: tf.tensor_scatter_nd_update(a, [[i % 2]], b[:1]),
+                lambda: tf.cond(i % 2 == 0, lambda: move(i, b, a, items, 1), lambda: a),
+            ]
+            return tf.ensure_shape(draw.choice(moves[: len(moves) - depth])(), a.shape)
+
+        def body(i, carried, items):
+            values = list(carried)
+            for _ in range(draw.randint(1, 4)):
+                values.append(move(i, draw.choice(values), draw.choice(values), items))
+            return (
+                i + 1,
+                [values[-1], draw.choice(values)],
+                items.write(draw.choice([i, 0]), draw.choice(values)),
+            )
+
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            sequence = tf.TensorArray(tf.float32, 4, clear_after_read=False).unstack(x)
+            blank = tf.TensorArray(tf.float32, 4, element_shape=data.shape[1:], clear_after_read=False)
+            _, carried, items = tf.while_loop(lambda i, *_: i < turns, body, (0, [x[0], x[1]], blank))
+            loss = tf.reduce_sum(items.stack() ** 2) + tf.reduce_sum(tf.sin(carried[0]))
+        return loss, tape.gradient(loss, [x, w], unconnected_gradients="zero")
+
+    check_compiled(graph, data, tolerance=1e-4)
 
 
 def _geometry(draw, x):

@@ -13,7 +13,21 @@ import numpy as np
 
 from tensorlet.compiler.rewrites import substitute
 from tensorlet.compiler.steps import Machine
-from tensorlet.compiler.symbols import BOOL, INT64, MAPS, Symbol, constant, elementwise, full, in_order, take
+from tensorlet.compiler.symbols import (
+    INT64,
+    MAPS,
+    Symbol,
+    carried,
+    constant,
+    elementwise,
+    in_order,
+    loop,
+    reshape,
+    result,
+    take,
+    undefined,
+    update,
+)
 
 _FREE = ("view", "reshape")
 _HEAVY = ("product", "window", "winograd")
@@ -127,7 +141,7 @@ def loop_over_batch(roots: Sequence[Symbol], machine: Machine) -> list[Symbol]:
     chunk = -(-batch // turns)
 
     number = 1 + max((s.params[0] for s in order if s.op == "loop"), default=0)
-    start = Symbol("carried", (), (number, len(results)), (), INT64)
+    start = carried(number, len(results), zero := constant(0, INT64))
     # The last turn steps back over the one before.
     examples = elementwise("minimum", start, batch - chunk) + constant(np.arange(chunk))
     new: dict[Symbol, Symbol] = {}
@@ -136,16 +150,12 @@ def loop_over_batch(roots: Sequence[Symbol], machine: Machine) -> list[Symbol]:
             new[symbol] = take(symbol, examples, 0)
         else:
             new[symbol] = _scaled(symbol, [new.get(source, source) for source in symbol.inputs], batch, chunk)
-    wholes = [
-        Symbol("carried", (), (number, at), (batch, s.size // batch), s.dtype) for at, s in enumerate(results)
-    ]
-    filled = [
-        Symbol("update", (whole, examples, new[s]), (), whole.shape, s.dtype)
-        for whole, s in zip(wholes, results)
-    ]
-    initial = [*(full(whole.shape, 0, whole.dtype) for whole in wholes), constant(0, INT64)]
-    inputs = [constant(True), start + chunk < batch, *initial, *filled, start + chunk]
-    loop = Symbol("loop", inputs, (number, tuple(range(len(initial)))), (), BOOL)
-    return substitute(
-        roots, {s: Symbol("result", (loop,), at, s.shape, s.dtype) for at, s in enumerate(results)}
+    wholes = [undefined(reshape(s, (batch, -1))) for s in results]
+    carries = {
+        at: (whole, update(carried(number, at, whole), examples, new[s]))
+        for at, (whole, s) in enumerate(zip(wholes, results))
+    }
+    symbol = loop(
+        number, constant(True), start + chunk < batch, carries | {len(results): (zero, start + chunk)}
     )
+    return substitute(roots, {s: result(symbol, at, s) for at, s in enumerate(results)})

@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tensorlet.compiler.expressions import Expression
 from tensorlet.compiler.kernels import loops, product, window, winograd
@@ -17,6 +17,11 @@ from tensorlet.compiler.symbols import Symbol, pad, permute, reshape
 
 if TYPE_CHECKING:
     from tensorlet.compiler.scheduling import Scheduler
+
+#: Rows this many elements apart crowd into a few sets of the cache.
+_FAR_APART = 128
+#: An operand of which each element is used this often is first copied into the order in which it is read.
+_WORTH_PACKING = 96
 
 
 def natural_layout(symbol: Symbol, dense: Layout) -> Layout:
@@ -55,19 +60,55 @@ def _panels(right: Symbol, sizes: product.Sizes, width: int) -> Symbol:
     return permute(reshape(padded, (sizes.batch, sizes.depth, -1, width)), (0, 2, 1, 3))
 
 
+def _packed(scheduler: Scheduler, right: Symbol, sizes: product.Sizes, width: int) -> Layout:
+    """Panels of an operand that is no weight. The lanes past its last column hold anything."""
+    batch, _, depth, columns = sizes
+    whole, rest = divmod(columns, width)
+    shape = (batch, whole + bool(rest), depth, width)
+    panels, source = (
+        scheduler.temporary(right.dtype, math.prod(shape)),
+        Expression.load(scheduler.memory(right)),
+    )
+    for first, count, lanes in ((0, whole, width), (whole, 1, rest)):
+        if count and lanes:
+            part = (batch, count, depth, lanes)
+            axes = ((0, 1), (2, width), (1, 1), (2, 1))
+            value = scheduler.viewed(source, (batch, depth, columns), part, axes, (0, 0, first * width))
+            place: Any = panels.view(shape, part, (0, first, 0, 0), tuple((axis, 1) for axis in range(4)))
+            scheduler.store(value, place, shape=part)
+    return panels
+
+
+def _left_operand(scheduler: Scheduler, a: Symbol, sizes: product.Sizes) -> Layout:
+    left = scheduler.memory(a)
+    if (groups := split(left.dims, sizes[:3])) is None:
+        return scheduler.dense(a)
+    # Each turn along a transposed depth is another cache line, of which a tile uses little.
+    is_transposed = len(groups[2]) == 1 and groups[2][0][1] >= _FAR_APART and groups[1] == ((sizes.rows, 1),)
+    return (
+        scheduler.dense(a)
+        if is_transposed and sizes.columns >= _WORTH_PACKING and sizes.depth >= 32
+        else left
+    )
+
+
 def _product(scheduler: Scheduler, core: Symbol, value: Expression, output: Layout) -> None:
     (a, b), (batch, rows, depth, rows_hint, _) = core.inputs, core.params
     sizes, machine = product.Sizes(batch, rows, depth, b.shape[-1]), scheduler.machine
-    left = scheduler.memory(a)
-    if split(left.dims, sizes[:3]) is None:
-        left = scheduler.dense(a)
+    left = _left_operand(scheduler, a, sizes)
     _, row_dims, depth_dims = split(left.dims, sizes[:3]) or [(), (), ()]
+    # What a loop does not change is packed once, before it.
+    is_reused = rows >= _WORTH_PACKING or b.level < core.level
+    is_packed = b.fixed or (is_reused and sizes.columns >= _FAR_APART and depth >= 32)
     usual_rows = rows_hint if rows_hint >= 12 else rows
-    tile = product.choose_tile(machine.target, usual_rows, sizes.columns, len(row_dims) > 1, b.fixed)
+    tile = product.choose_tile(machine.target, usual_rows, sizes.columns, len(row_dims) > 1, is_packed)
     # A band of an example may have fewer rows than the tile that suits the whole.
     tile = tile._replace(rows=min(tile.rows, rows))
+    width = tile.vectors * machine.target.lanes
     if b.fixed:
-        right = scheduler.weight(_panels(b, sizes, tile.vectors * machine.target.lanes))
+        right = scheduler.weight(_panels(b, sizes, width))
+    elif is_packed:
+        right = scheduler.copy(b, (sizes.batch, width), lambda: _packed(scheduler, b, sizes, width))
     else:
         right = scheduler.memory(b)
         groups = split(right.dims, (batch, depth, sizes.columns))
@@ -79,7 +120,7 @@ def _product(scheduler: Scheduler, core: Symbol, value: Expression, output: Layo
             right = scheduler.dense(b)
     _with_epilogue(
         scheduler, (batch, rows, sizes.columns), value, output,
-        lambda value, place: product.plan(machine, sizes, tile, left, right, b.fixed, value, place),
+        lambda value, place: product.plan(machine, sizes, tile, left, right, is_packed, value, place),
     )  # fmt: skip
 
 

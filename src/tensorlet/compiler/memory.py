@@ -28,9 +28,9 @@ def _lifetimes(steps: Sequence[Any], clock: Iterator[int], spans: dict[Buffer, l
 
     for step in steps:
         if isinstance(step, Loop):
-            start = touch([step.enter])
+            start = touch([step.enter, *step.homes])
             inside = _lifetimes(step.body, clock, spans)
-            end = touch([step.again])
+            end = touch([step.again, *step.homes])
             used |= inside
             # The next turn needs again whatever came from before the loop.
             for buffer in inside:

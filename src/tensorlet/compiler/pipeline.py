@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from tensorlet.compiler import bands, batching, memory, rewrites
+from tensorlet.compiler import bands, batching, coalescing, memory, rewrites
 from tensorlet.compiler.frontend.tracing import Trace
 from tensorlet.compiler.frontend.values import TracedVariable
 from tensorlet.compiler.layout import Buffer, Layout
@@ -35,6 +35,7 @@ _TURNS_OF_A_LOOP = 30
 #: The passes that may be switched off, in order.
 OPTIONAL_PASSES: dict[str, Callable[[Sequence[Symbol], Machine], list[Symbol]]] = {
     "fold_batch_norm": lambda roots, _: rewrites.rewrite(roots, rewrites.FOLD_BATCH_NORM),
+    "add_rows": lambda roots, _: rewrites.rewrite(roots, rewrites.ADD_ROWS),
     "loop_over_batch": batching.loop_over_batch,
     "split_into_bands": bands.split_into_bands,
 }
@@ -125,12 +126,12 @@ def build(
     """The program, and the kernels that it names. None of them is compiled yet."""
     values = [*trace.outputs, *trace.writes.values()]
     computed = list(dict.fromkeys(value for value in values if _without_work(value) is None))
-    roots = [*map(rewrites.copied, computed), *trace.checks]
+    roots = rewrites.drop_unused_carries([*map(rewrites.copied, computed), *trace.checks])
     for name, apply in OPTIONAL_PASSES.items():
         roots = roots if name in switched_off else apply(roots, machine)
     roots = rewrites.rewrite(roots, rewrites.LOWER)
     scheduler = Scheduler(machine)
-    steps = scheduler.schedule(roots[: len(computed)], roots[len(computed) :])
+    steps = coalescing.coalesce(scheduler.schedule(roots[: len(computed)], roots[len(computed) :]))
     offsets, arena_size = memory.plan(steps)
     encoder = _Encoder(machine, offsets)
     encoder.encode(steps)

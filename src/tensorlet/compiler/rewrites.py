@@ -7,7 +7,18 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tensorlet.compiler.symbols import FLOAT32, Symbol, assemble, broadcast, in_order, make, reshape
+from tensorlet.compiler.symbols import (
+    FLOAT32,
+    Symbol,
+    assemble,
+    broadcast,
+    in_order,
+    inside,
+    loop,
+    make,
+    reshape,
+    update,
+)
 
 #: Takes a symbol and a test of whether another has no other user. Gives a replacement, or None.
 Rule = Callable[[Symbol, Callable[[Symbol], bool]], Symbol | None]
@@ -55,6 +66,51 @@ def substitute(roots: Sequence[Symbol], replacements: Mapping[Symbol, Symbol]) -
         if old not in new and any(source in new for source in old.inputs):
             new[old] = _with_inputs(old, [new.get(source, source) for source in old.inputs])
     return [new.get(root, root) for root in roots]
+
+
+def drop_unused_carries(roots: Sequence[Symbol]) -> list[Symbol]:
+    """Loops come with counters, and with lists for their gradients, that nothing reads."""
+    carries: dict[tuple[int, int], Sequence[Symbol]] = {}
+    used: set[tuple[int, int]] = set()
+    seen: set[Symbol] = set()
+    waiting = list(roots)
+    while waiting:
+        if (symbol := waiting.pop()) in seen:
+            continue
+        seen.add(symbol)
+        whole = symbol.inputs[0] if symbol.op == "result" else symbol
+        if whole.op == "loop" and (whole is symbol or whole not in seen):
+            seen.add(whole)
+            number, enter, again, own, checks = inside(whole)
+            carries.update({(number, position): pair for position, pair in own.items()})
+            waiting += [enter, again, *checks]
+        if symbol.op in ("carried", "result"):
+            used.add(key := symbol.params if symbol.op == "carried" else (whole.params[0], symbol.params))
+            waiting += carries[key]
+        elif symbol.op != "loop":
+            waiting += symbol.inputs
+
+    def trimmed(symbol: Symbol, _: Any) -> Symbol:
+        number, enter, again, own, checks = inside(symbol)
+        return loop(number, enter, again, {at: own[at] for at in own if (number, at) in used}, checks)
+
+    return list(roots) if len(used) == len(carries) else rewrite(roots, {"loop": trimmed})
+
+
+def _add_in_place(symbol: Symbol, _: Any) -> Symbol | None:
+    for total, term in (symbol.inputs, symbol.inputs[::-1]):
+        term = term.inputs[0] if term.op == "reshape" else term
+        if term.op == "update" and total.size == term.size == symbol.size:
+            (blank, indices, values), (combine, axis) = term.inputs, term.params
+            zero = blank.inputs[0] if blank.op in ("view", "reshape") else blank
+            is_zero = zero.op == "constant" and zero.size == 1 and not zero.params.any()
+            if is_zero and (combine == "add" or (combine is None and indices.size == 1)):
+                return reshape(update(reshape(total, term.shape), indices, values, "add", axis), symbol.shape)
+    return None
+
+
+#: The gradient of a slice is zeros with a few rows set. Adding that touches only those rows.
+ADD_ROWS: dict[str, Rule] = {"add": _add_in_place}
 
 
 def _per_channel(symbol: Symbol) -> tuple[Symbol, Symbol] | None:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tensorlet.compiler import fusion, lowering
+from tensorlet.compiler import fusion, lowering, ordering
 from tensorlet.compiler.expressions import Expression
 from tensorlet.compiler.kernels import loops, transpose
 from tensorlet.compiler.layout import Buffer, Layout, refine
 from tensorlet.compiler.recipes import known_value
 from tensorlet.compiler.steps import Check, Loop, Machine, Step
-from tensorlet.compiler.symbols import INT64, MAPS, Axes, Symbol, constant, in_order, stretched_axes
+from tensorlet.compiler.symbols import INT64, MAPS, Axes, Symbol, constant, inside, stretched_axes
 
 
 def _index(op: str, *arguments: Expression) -> Expression:
@@ -31,7 +31,7 @@ class Scheduler:
         self.weights: list[Symbol] = []
         self._values: dict[Symbol, Expression] = {}
         self._homes: dict[Symbol, Layout] = {}
-        self._dense: dict[Symbol, Layout] = {}
+        self._copies: dict[tuple[int, Any], Layout] = {}
         self._carried: dict[tuple[int, int], Layout] = {}
         #: The steps of each loop's body, and under 0 those outside every loop.
         self._blocks: dict[int, list[Any]] = defaultdict(list)
@@ -85,15 +85,19 @@ class Scheduler:
         value = self.value(symbol)
         if value.layout and value.layout.is_dense:
             return value.layout
-        if symbol not in self._dense:
-            self._dense[symbol] = self.temporary(symbol.dtype, symbol.size)
-            with self._at_level_of(symbol):
-                self.store(value, self._dense[symbol])
-        return self._dense[symbol]
+        return self.copy(symbol, (), lambda: self.spill(value, symbol.size))
 
-    def spill(self, load: Expression) -> Layout:
-        copy = self.temporary(load.dtype, load.detail.size)
-        self.store(load, copy)
+    def copy(self, symbol: Symbol, form: Any, make: Callable[[], Layout]) -> Layout:
+        """A symbol's value in another form, made once."""
+        if (key := (id(symbol), form)) not in self._copies:
+            with self._at_level_of(symbol):
+                self._copies[key] = make()
+        return self._copies[key]
+
+    def spill(self, value: Expression, size: int = 0) -> Layout:
+        """Only a load knows its own size."""
+        copy = self.temporary(value.dtype, size or value.detail.size)
+        self.store(value, copy)
         return copy
 
     def viewed(
@@ -170,44 +174,44 @@ class Scheduler:
         )
         return Expression("load", symbol.dtype, (rows[1],), rows[0])
 
-    def _scatter(self, symbol: Symbol, uses: Counter[Symbol]) -> Layout:
-        target, indices, updates = symbol.inputs
-        in_place = (
-            target.op in ("carried", "update", "scatter_add")
-            and uses[target] == 1
-            and target.level == symbol.level
-        )
-        whole = self.memory(target) if in_place else self.temporary(symbol.dtype, symbol.size)
-        self.store(self.value(target), whole)
-        rows, place = self._rows(symbol, whole, 0, indices)  # type: ignore[misc]
+    def _fill(self, place: Layout, symbol: Symbol) -> None:
+        if symbol.op != "undefined":
+            self.store(self.value(symbol), place)
+
+    def _update(self, symbol: Symbol) -> Layout:
+        """It changes a copy. Where nothing else needs the original, coalescing makes the two one."""
+        (target, indices, updates), (combine, axis) = symbol.inputs, symbol.params
+        self._fill(whole := self.temporary(symbol.dtype, symbol.size), target)
+        rows, place = self._rows(symbol, whole, axis, indices)  # type: ignore[misc]
         value = self.value(updates)
-        if symbol.op == "scatter_add":
-            # What is added to is read through the same dims as it is written, so it is never copied first.
-            value = Expression.load(self.dense(updates)) if indices.size > 1 else value
-            value = Expression("add", symbol.dtype, (Expression("load", symbol.dtype, (place,), rows), value))
-        self.store(value, rows, place, (indices.size, rows.size // indices.size))
+        if combine:
+            # What is changed is read through the same dims as it is written, so it is never copied first.
+            value = Expression.load(self.dense(updates)) if indices.size > 1 or axis else value
+            value = Expression(
+                combine, symbol.dtype, (Expression("load", symbol.dtype, (place,), rows), value)
+            )
+        before = math.prod(symbol.shape[:axis])
+        self.store(value, rows, place, (before, indices.size, rows.size // (before * indices.size)))
         return whole
 
     def _loop(self, symbol: Symbol) -> None:
-        number, positions = symbol.params
-        enter, again, *rest = symbol.inputs
-        count = len(positions)
-        homes = [self._carried_home(number, at, initial) for at, initial in zip(positions, rest)]
-        for initial, home in zip(rest, homes):
-            self.store(self.value(initial), home)
+        number, enter, again, carries, checks = inside(symbol)
+        homes = [self._carried_home(number, at, initial) for at, (initial, _) in carries.items()]
+        for (initial, _), home in zip(carries.values(), homes):
+            self._fill(home, initial)
         first = self.memory(enter)
         outer, self._level = self._level, number
-        self._check(rest[2 * count :])
+        self._check(checks)
         # A new value may be read from where another is about to be written.
         buffers = {home.buffer for home in homes}
-        places = [self.memory(item) for item in (*rest[count : 2 * count], again)]
+        places = [self.memory(item) for item in (*(following for _, following in carries.values()), again)]
         for at, (place, own) in enumerate(zip(places, [*homes, None])):
             if place.buffer in buffers and place != own:
                 places[at] = self.spill(Expression.load(place))
         for place, home in zip(places, homes):
             self.store(Expression.load(place), home)
         self._level = outer
-        self._blocks[outer].append(Loop(first, self._blocks.pop(number, []), places[-1]))
+        self._blocks[outer].append(Loop(first, self._blocks.pop(number, []), places[-1], homes))
 
     def _carried_home(self, loop: int, position: int, like: Symbol) -> Layout:
         return self._carried.setdefault((loop, position), self.temporary(like.dtype, like.size))
@@ -249,7 +253,7 @@ class Scheduler:
         ]
         return values[0] if symbol.op == "copy" else Expression(symbol.op, symbol.dtype, tuple(values))
 
-    def _place(self, symbol: Symbol, uses: Counter[Symbol]) -> Layout | None:
+    def _place(self, symbol: Symbol) -> Layout | None:
         """Schedules a symbol that is no expression, and gives where its value is."""
         if symbol.op in ("input", "variable"):
             return self._listed("argument", self.arguments, symbol)
@@ -257,17 +261,18 @@ class Scheduler:
             return self._carried_home(symbol.params[0], symbol.params[1], symbol)
         if symbol.op == "result":
             return self._carried[symbol.inputs[0].params[0], symbol.params]
-        if symbol.op in ("update", "scatter_add"):
-            return self._scatter(symbol, uses)
+        if symbol.op == "update":
+            return self._update(symbol)
+        if symbol.op == "gate":
+            return self.memory(symbol.inputs[0])
         if symbol.op == "to_points":
             lowering.to_points(self, symbol, self._home(symbol))
-        return self._home(symbol) if symbol.op in ("assemble", "to_points") else None
+        return self._home(symbol) if symbol.op in ("assemble", "to_points", "undefined") else None
 
     def schedule(self, results: Sequence[Symbol], checks: Sequence[Symbol]) -> list[Any]:
         """The steps that fill an argument for each of `results`, which are "copy" symbols."""
-        order = in_order([*checks, *results], lambda symbol: not symbol.fixed)
-        uses = Counter([source for symbol in order for source in symbol.inputs])
-        fused, cores = fusion.decide(order, checks)
+        order, early = ordering.arrange([*checks, *results])
+        fused, cores = fusion.decide(order, [*checks, *early])
         for result in results:
             self._homes[result] = self._listed("argument", self.arguments, result)
         self._find_homes(order, fused)
@@ -285,7 +290,7 @@ class Scheduler:
                 self._values[symbol] = (
                     self._view(symbol) if symbol.op == "view" else self.value(symbol.inputs[0])
                 )
-            elif place := self._place(symbol, uses):
+            elif place := self._place(symbol):
                 self._values[symbol] = Expression.load(place)
             elif symbol in fused:
                 self._values[symbol] = self._expression(symbol)

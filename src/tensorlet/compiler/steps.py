@@ -78,6 +78,8 @@ class Step(NamedTuple):
     #: For profiles.
     label: str
     flops: int = 0
+    #: This many arguments are read or written once for each element, so an operand may be where the result goes.
+    aligned: int = 0
     nodes: tuple[str, ...] = ()
 
 
@@ -91,3 +93,5 @@ class Loop(NamedTuple):
     enter: Layout
     body: list[Any]
     again: Layout
+    #: Where its values are between turns.
+    homes: list[Layout]

@@ -1,19 +1,20 @@
 """The compiler's primitives. A `Symbol` is an array with a known shape and dtype, and a recipe for its value.
 
-input, variable, constant, carried    leaves
+input, variable, constant, undefined  leaves
 <an elementwise function>, astype     with NumPy's broadcasting; `finite` passes its input, or gives up
 reshape, view                         `view` transposes, slices, flips, broadcasts and slides windows
 pad, assemble, copy                   `assemble` fills an array from pieces
-take, update, scatter_add             places that come from data
+take, update                          places that come from data
 reduce, product, window, winograd...  the work that epilogues are fused behind
-loop, result                          a while loop, and one of its values
+loop, carried, result                 a while loop, and one of its values inside it and after it
+gate                                  its input, but only inside a loop
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,8 @@ class Symbol:
                 self.loops = self.loops | source.loops
         if self.size > largest and op not in ("pad", "assemble", "winograd_filter") and self.inputs:
             self.fixed = False
-        if op in ("carried", "loop"):
-            self.loops = frozenset({params[0]}) if op == "carried" else self.loops - {params[0]}
+        if op in ("carried", "gate", "loop"):
+            self.loops = self.loops - {params[0]} if op == "loop" else self.loops | {params[0]}
 
     @property
     def level(self) -> int:
@@ -143,8 +144,12 @@ class Symbol:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
 
 
-def in_order(roots: Iterable[Symbol], enters: Callable[[Symbol], bool] = lambda _: True) -> list[Symbol]:
-    """Each symbol after its inputs. The inputs of one that `enters` refuses are not visited."""
+def in_order(
+    roots: Iterable[Symbol],
+    enters: Callable[[Symbol], bool] = lambda _: True,
+    also: Callable[[Symbol], Sequence[Symbol]] | None = None,
+) -> list[Symbol]:
+    """Each symbol after its inputs and what it `also` needs. Those of one that `enters` refuses are not visited."""
     order: list[Symbol] = []
     seen: set[Symbol] = set()
     stack = [(symbol, False) for symbol in reversed(list(roots))]
@@ -156,7 +161,8 @@ def in_order(roots: Iterable[Symbol], enters: Callable[[Symbol], bool] = lambda 
             seen.add(symbol)
             stack.append((symbol, True))
             if enters(symbol):
-                stack.extend([(source, False) for source in reversed(symbol.inputs)])
+                sources = (*symbol.inputs, *also(symbol)) if also else symbol.inputs
+                stack.extend([(source, False) for source in reversed(sources)])
     return order
 
 
@@ -324,4 +330,51 @@ def take(x: Symbol, indices: Symbol, axis: int, sequential: bool = False) -> Sym
     if not x.shape[axis] and indices.size:
         raise ValueError("cannot take from an empty axis")
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    if x.op == "view" and x.params[1][axis][0] is None:
+        # It is the same all along that axis.
+        return broadcast(
+            reshape(
+                x[(*[slice(None)] * axis, 0)], (*shape[:axis], *[1] * indices.ndim, *x.shape[axis + 1 :])
+            ),
+            shape,
+        )
     return make("take", (x, indices), (axis, sequential), shape, x.dtype)
+
+
+def update(x: Symbol, indices: Symbol, values: Symbol, combine: str | None = None, axis: int = 0) -> Symbol:
+    """`x` with the slices at a vector of indices replaced, in order, or combined by an elementwise function."""
+    return make("update", (x, indices, values), (combine, axis), x.shape, x.dtype)
+
+
+def undefined(like: Any) -> Symbol:
+    """Memory that nothing has been put in. What is read from it never reaches a result."""
+    return make("undefined", (), (), like.shape, like.dtype)
+
+
+def gate(number: int, x: Symbol) -> Symbol:
+    return Symbol("gate", (x,), (number,), x.shape, x.dtype)
+
+
+def carried(number: int, position: int, like: Symbol) -> Symbol:
+    return Symbol("carried", (), (number, position), like.shape, like.dtype)
+
+
+#: For each position, a value before the first turn and after each.
+Carries = Mapping[int, tuple[Symbol, Symbol]]
+
+
+def loop(
+    number: int, enter: Symbol, again: Symbol, carries: Carries, checks: Sequence[Symbol] = ()
+) -> Symbol:
+    values = [value for pair in carries.values() for value in pair]
+    return Symbol("loop", [enter, again, *values, *checks], (number, tuple(carries)), (), BOOL)
+
+
+def inside(symbol: Symbol) -> tuple[int, Symbol, Symbol, Carries, Sequence[Symbol]]:
+    """What `loop` was given."""
+    (number, positions), (enter, again, *rest) = symbol.params, symbol.inputs
+    return number, enter, again, dict(zip(positions, zip(rest[::2], rest[1::2]))), rest[2 * len(positions) :]
+
+
+def result(symbol: Symbol, position: int, like: Symbol) -> Symbol:
+    return Symbol("result", (symbol,), position, like.shape, like.dtype)

@@ -140,7 +140,7 @@ def _folded(bound: Bound, arrays: Sequence[Any]) -> list[Any] | None:
         bound.state
         or bound.functions
         or bound.op.wants_site
-        or any(not d.is_numpy_compatible for d in bound.input_dtypes)
+        or any(not d.is_numpy_compatible for d in (*bound.input_dtypes, *bound.output_dtypes))
     ):
         return None
     try:

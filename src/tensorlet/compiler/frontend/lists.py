@@ -1,16 +1,18 @@
-"""Tensor lists of a known length, held in one buffer so that loops over them compile."""
+"""Tensor lists held in one buffer, so that loops over them compile, and so do the gradients of loops."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.compiler.frontend.values import TracedList, UnsupportedList
-from tensorlet.compiler.symbols import full, lift, make, reshape, take
+from tensorlet.compiler.frontend.values import ListOutline, TracedList, UnsupportedList
+from tensorlet.compiler.symbols import DTYPES, Symbol, elementwise, full, lift, reshape, take, update
 from tensorlet.core import shapes
 from tensorlet.core.facts import Fact
+from tensorlet.ops.lists import shape_argument
 
 if TYPE_CHECKING:
     from tensorlet.compiler.frontend.tracing import Tracer
@@ -25,88 +27,206 @@ def _element_shape(tracer: Tracer, vector: Any) -> shapes.Shape:
     return Fact(None, value=tracer.known(vector)).as_shape()
 
 
-def _items(tracer: Tracer, held: Any, element_shape: Any, attrs: dict[str, Any]) -> Any:
-    """The buffer of a list, where elements that were never set are zeros."""
+def _checked(held: Any, attrs: dict[str, Any]) -> TracedList:
     _demand(isinstance(held, TracedList), "a list that was made on the host")
-    _demand(held.dtype is attrs["element_dtype"], "a list of another dtype")
-    shape = shapes.merge(held.element_shape, element_shape)
+    _demand(held.dtype is attrs.get("element_dtype", held.dtype), "a list of another dtype")
+    return held
+
+
+def _known_length(held: TracedList) -> int:
+    _demand(not isinstance(held.length, Symbol), "a list whose length depends on data")
+    return int(held.length)
+
+
+def _length_of(number: int) -> Any:
+    return np.array(number, np.int32)
+
+
+def _with_items(held: TracedList, shape: shapes.Shape) -> TracedList:
+    """The list with a buffer, for elements that fit `shape`."""
+    _demand(held.dtype.numpy in DTYPES, f"a list of {held.dtype.name}")
+    shape = shapes.merge(held.element_shape, shape)
     if held.items is not None:
-        shapes.merge(shape, held.items.shape[1:])
-        return held.items
+        _demand(shapes.compatible(shape, held.items.shape[1:]), "elements of several shapes")
+        return held
     _demand(shapes.is_known(shape), "a list whose elements have no known shape")
-    return full((held.length, *(shape or ())), 0, held.dtype.numpy)  # type: ignore[arg-type]
+    sizes: Any = shape
+    return held._replace(items=held.blank((max(_known_length(held), 1), *sizes)))
 
 
-def _position(tracer: Tracer, index: Any, length: int) -> Any:
+def _readable(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
+    """The buffer. An element that was never set is zeros, if anything says of what shape."""
+    held, shape = _checked(held, attrs), _element_shape(tracer, element_shape)
+    if not shapes.is_known(shapes.merge(held.element_shape, shape)):
+        tracer.xp.require(held.is_shaped)
+    return _with_items(held, shape).items
+
+
+def _position(tracer: Tracer, index: Any, length: Any) -> Any:
     index = reshape(index, ())
     tracer.xp.require((index >= 0) & (index < length))
     return index
 
 
+def _new(tracer: Tracer, attrs: dict[str, Any], element_shape: Any, length: int, **rest: Any) -> TracedList:
+    shape = _element_shape(tracer, element_shape)
+    is_shaped = np.array(shapes.is_known(shape) or "items" in rest)
+    return TracedList(attrs["element_dtype"], shape, _length_of(length), is_shaped, **rest)
+
+
+def _empty(tracer: Tracer, attrs: dict[str, Any], element_shape: Any, max_size: Any) -> TracedList:
+    return _new(tracer, attrs, element_shape, 0, max_size=tracer.known(max_size).item())
+
+
 def _reserve(tracer: Tracer, attrs: dict[str, Any], element_shape: Any, length: Any) -> TracedList:
-    length = int(tracer.known(length))
-    _demand(length > 0, "an empty list")
-    return TracedList(length, _element_shape(tracer, element_shape), attrs["element_dtype"], None)
+    _demand((length := tracer.known(length).item()) >= 0, "a negative length")
+    return _new(tracer, attrs, element_shape, length, has_gaps=True)
 
 
 def _from_tensor(tracer: Tracer, attrs: dict[str, Any], tensor: Any, element_shape: Any) -> TracedList:
     _demand(tensor.ndim and len(tensor), "an empty list")
-    shape = _element_shape(tracer, element_shape)
-    shapes.merge(shape, tensor.shape[1:])
-    return TracedList(len(tensor), shape, attrs["element_dtype"], lift(tensor))
+    return _with_items(_new(tracer, attrs, element_shape, len(tensor), items=lift(tensor)), None)
+
+
+def _element(tracer: Tracer, held: TracedList, items: Any, index: Any) -> Any:
+    is_counted = not isinstance(held.length, Symbol)
+    if is_counted and isinstance(index, np.ndarray) and 0 <= index < held.length:
+        return items[index.item()]
+    return take(items, _position(tracer, index, held.length), 0, sequential=is_counted)
 
 
 def _get_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, element_shape: Any) -> Any:
-    items = _items(tracer, held, _element_shape(tracer, element_shape), attrs)
-    if isinstance(index, np.ndarray) and 0 <= index < held.length:
-        return items[index.item()]
-    return take(items, _position(tracer, index, held.length), 0, sequential=True)
+    if not _checked(held, attrs).outlines:
+        return _element(tracer, held, _readable(tracer, attrs, held, element_shape), index)
+    _demand(len(held.outlines) == 1 and None not in held.outlines and not held.has_gaps, "a list of lists")
+    _position(tracer, index, held.length)
+    return next(iter(held.outlines))
+
+
+def _pop_back(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> list[Any]:
+    items = _readable(tracer, attrs, held, element_shape)
+    _demand(not held.has_gaps, "popping from a list that may have unset elements")
+    last = held.length - 1 if isinstance(held.length, Symbol) else _length_of(held.length - 1)
+    return [held._replace(length=last), _element(tracer, held, items, last)]
+
+
+def _stored(tracer: Tracer, held: TracedList, index: Any, item: Any, length: Any) -> TracedList:
+    """The list with this length, and with the item at an index below that."""
+    if held.dtype.numpy not in DTYPES:
+        _demand(held.element_shape in (None, getattr(item, "shape", ())), "elements of several shapes")
+        outline = item if isinstance(item, ListOutline) else getattr(item, "outline", None)
+        return held._replace(length=length, outlines=held.outlines | {outline})
+    held = _with_items(held, item.shape)
+    if not isinstance(length, Symbol):
+        held = held.with_room(int(length))
+    elif length is not held.length:
+        # A loop makes room for all its turns.
+        tracer.xp.require(length <= len(held.items))
+    is_shaped = (
+        held.is_shaped if isinstance(held.is_shaped, np.ndarray) and held.is_shaped else np.array(True)
+    )
+    items = update(held.items, reshape(index, 1), lift(item))
+    return held._replace(items=items, length=length, is_shaped=is_shaped)
+
+
+def _push_back(tracer: Tracer, attrs: dict[str, Any], held: Any, item: Any) -> TracedList:
+    length = _checked(held, attrs).length
+    if held.max_size >= 0:
+        tracer.xp.require(length < held.max_size)
+    return _stored(
+        tracer, held, length, item, length + 1 if isinstance(length, Symbol) else _length_of(length + 1)
+    )
 
 
 def _set_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, item: Any) -> TracedList:
-    _demand(not attrs["resize_if_index_out_of_bounds"], "a list that grows")
-    _demand(
-        getattr(held, "items", None) is None or held.items.shape[1:] == item.shape,
-        "elements of several shapes",
-    )
-    items = _items(tracer, held, item.shape, attrs)
-    index = _position(tracer, index, held.length)
-    return held._replace(
-        items=make("update", (items, reshape(index, 1), lift(item)), (), items.shape, items.dtype)
-    )
+    length = _checked(held, attrs).length
+    if attrs["resize_if_index_out_of_bounds"]:
+        _demand(held.has_gaps, "a full list that grows")
+        if isinstance(index, Symbol) or isinstance(length, Symbol):
+            length = elementwise("maximum", length, reshape(index, ()) + 1)
+        elif index.item() >= length:
+            length = _length_of(index.item() + 1)
+    return _stored(tracer, held, _position(tracer, index, length), item, length)
 
 
 def _stack(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
-    items = _items(tracer, held, _element_shape(tracer, element_shape), attrs)
-    _demand(attrs["num_elements"] in (-1, len(items)), "a list of the wrong length")
-    return items
+    items = _readable(tracer, attrs, held, element_shape)
+    _demand(attrs.get("num_elements", -1) in (-1, _known_length(held)), "a list of the wrong length")
+    _demand(_known_length(held), "an empty list")
+    return items[: _known_length(held)]
+
+
+def _demand_every(tracer: Tracer, held: TracedList, indices: Any) -> None:
+    _demand(tracer.known(indices).tolist() == list(range(_known_length(held))), "a part of a list")
 
 
 def _gather(tracer: Tracer, attrs: dict[str, Any], held: Any, indices: Any, element_shape: Any) -> Any:
-    items = _items(tracer, held, _element_shape(tracer, element_shape), attrs)
-    _demand(tracer.known(indices).tolist() == list(range(len(items))), "a part of a list")
-    return items
+    _demand_every(tracer, _checked(held, attrs), indices)
+    return _stack(tracer, attrs, held, element_shape)
 
 
 def _scatter_into(tracer: Tracer, attrs: dict[str, Any], held: Any, tensor: Any, indices: Any) -> TracedList:
-    _demand(isinstance(held, TracedList) and tensor.shape[:1] == (held.length,), "a part of a list")
-    _demand(tracer.known(indices).tolist() == list(range(held.length)), "a part of a list")
-    _items(tracer, held._replace(items=None), tensor.shape[1:], attrs)
-    return held._replace(items=lift(tensor))
+    _demand_every(tracer, _checked(held, attrs), indices)
+    _demand(tensor.shape[:1] == (_known_length(held),) and len(tensor), "a part of a list")
+    return _with_items(held._replace(items=lift(tensor), is_shaped=np.array(True)), None)
 
 
-def _length(tracer: Tracer, attrs: dict[str, Any], held: Any) -> Any:
-    _demand(isinstance(held, TracedList), "a list that was made on the host")
-    return np.array(held.length, np.int32)
+def _unset(held: Any) -> Any:
+    """For an op that looks only at a list's length or at its declared shape."""
+    if not isinstance(held, ListOutline):
+        return held
+    is_shaped = np.array(shapes.is_known(held.element_shape))
+    return TracedList(held.dtype, held.element_shape, _length_of(held.length), is_shaped, has_gaps=True)
+
+
+def _zeros_like(tracer: Tracer, attrs: dict[str, Any], held: Any) -> TracedList:
+    if isinstance(held, ListOutline):
+        return _unset(held)
+    items = _checked(held, attrs).items
+    _demand(not held.outlines, "a list of lists")
+    return held if items is None else held._replace(items=full(items.shape, 0, items.dtype))
+
+
+def _sum(first: TracedList, second: TracedList) -> TracedList:
+    length = _known_length(first)
+    _demand((first.dtype, length) == (second.dtype, _known_length(second)), "adding lists that differ")
+    _demand(first.dtype.numpy in DTYPES, f"a list of {first.dtype.name}")
+    shape = shapes.merge(first.element_shape, second.element_shape)
+    terms = [held.items[:length] for held in (first, second) if held.items is not None and length]
+    _demand(len({term.shape for term in terms}) < 2, "elements of several shapes")
+    known = [held.is_shaped for held in (first, second) if isinstance(held.is_shaped, np.ndarray)]
+    total = first._replace(
+        element_shape=shape,
+        items=sum(terms[1:], terms[0]) if terms else None,
+        is_shaped=next(filter(bool, known), None) or lift(first.is_shaped) | second.is_shaped,
+        has_gaps=first.has_gaps and second.has_gaps,
+        is_vague=first.is_vague or second.is_vague,
+    )
+    return _with_items(total, None) if terms else total
+
+
+def _add_n(tracer: Tracer, attrs: dict[str, Any], *lists: Any) -> TracedList:
+    return reduce(_sum, [_checked(held, attrs) for held in lists])
+
+
+def _declared_shape(tracer: Tracer, attrs: dict[str, Any], held: Any) -> Any:
+    _demand(not _checked(_unset(held), attrs).is_vague, "lists for elements of different shapes")
+    return shape_argument(held.element_shape).astype(attrs["shape_type"].numpy)
 
 
 RULES: dict[str, Callable[..., Any]] = {
+    "EmptyTensorList": _empty,
     "TensorListReserve": _reserve,
     "TensorListFromTensor": _from_tensor,
     "TensorListGetItem": _get_item,
     "TensorListSetItem": _set_item,
+    "TensorListPushBack": _push_back,
+    "TensorListPopBack": _pop_back,
     "TensorListStack": _stack,
     "TensorListGather": _gather,
     "TensorListScatterIntoExistingList": _scatter_into,
-    "TensorListLength": _length,
+    "TensorListLength": lambda tracer, attrs, held: _checked(_unset(held), attrs).length,
+    "TensorListElementShape": _declared_shape,
+    "AddN": _add_n,
+    "ZerosLike": _zeros_like,
 }

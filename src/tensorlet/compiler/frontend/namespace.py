@@ -31,6 +31,8 @@ _AS_ON_HOST = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128 inf nan pi"
 )
 
+_COMBINING = {"update": None, "add": "add", "mul": "multiply", "min": "minimum", "max": "maximum"}
+
 
 def _shape(shape: Any) -> tuple[int, ...]:
     return (shape,) if np.ndim(shape) == 0 else tuple(shape)
@@ -214,13 +216,14 @@ class Namespace:
                 )
         return symbols.take(reshape(x, -1), flat, 0)
 
-    def scatter_add(self, target: Any, indices: Any, updates: Any) -> Symbol:
+    def scatter_combine(self, how: str, target: Any, indices: Any, updates: Any) -> Symbol:
         target, indices = lift(target), self.checked_indices(indices, len(target))
         if not (indices.size and target.size):
             return target
         updates = broadcast(symbols.astype(updates, target.dtype), (*indices.shape, *target.shape[1:]))
-        if target.dtype == BOOL:
-            raise Unsupported("adding bools")
-        return symbols.make(
-            "scatter_add", (target, reshape(indices, -1), updates), (), target.shape, target.dtype
-        )
+        if target.dtype == BOOL and how != "update":
+            raise Unsupported("combining bools")
+        return symbols.update(target, reshape(indices, -1), updates, _COMBINING[how])
+
+    def scatter_add(self, target: Any, indices: Any, updates: Any) -> Symbol:
+        return self.scatter_combine("add", target, indices, updates)

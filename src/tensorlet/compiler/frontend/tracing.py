@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler.frontend import control_flow, lists
+from tensorlet.compiler.frontend import branches, lists, loops, slices
 from tensorlet.compiler.frontend.namespace import Namespace
-from tensorlet.compiler.frontend.values import NeedsValues, TracedList, TracedVariable, UnsupportedList
+from tensorlet.compiler.frontend.values import (
+    ListOutline,
+    NeedsValues,
+    Refusal,
+    TracedList,
+    TracedVariable,
+    UnsupportedList,
+)
 from tensorlet.compiler.recipes import known_value
 from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported, astype, constant, in_order, lift
 from tensorlet.core import dtypes
@@ -23,13 +31,7 @@ from tensorlet.graph.listing import Instruction, Listing, listing_of
 _SMALL = 1024
 #: An input up to this size can be part of what a program is made for.
 _STEERING = 16
-
-
-class Refusal(Exception):
-    """An instruction of the listing that must run on the host."""
-
-    def __init__(self, instruction: Instruction, cause: Exception) -> None:
-        self.instruction, self.cause = instruction, cause
+_CONTROL_FLOW: dict[str, Any] = loops.RULES | branches.RULES
 
 
 class Trace(NamedTuple):
@@ -46,8 +48,25 @@ class Tracer:
         self.xp = Namespace()
         self.variables = {state: TracedVariable(state, n, n not in live) for n, state in enumerate(states)}
         self.next_loop = itertools.count(1).__next__
-        #: Scalar bools that hold wherever the loop now being traced has a turn.
-        self.guards: list[Symbol] = []
+        #: Scalar bools that hold wherever the loop or the branch now being traced runs.
+        self._guards: list[Symbol] = []
+
+    def conditions(self) -> list[Symbol]:
+        """What holds if the reference kernels would have come this far."""
+        return [*self._guards, *(check for check in self.xp.checks if check.op != "loop")]
+
+    @contextmanager
+    def block(self, guards: Sequence[Symbol]) -> Iterator[list[Symbol]]:
+        """For tracing what runs only if the guards hold. Gives the checks that it makes."""
+        outer = self.xp.checks, self._guards
+        self.xp.checks, self._guards = (
+            [],
+            [guard for guard in guards if guard.op != "constant" or not guard.params],
+        )
+        try:
+            yield self.xp.checks
+        finally:
+            self.xp.checks, self._guards = outer
 
     def stand_in(self, array: Any) -> Any:
         """A known array, with a variable's handle leading to its stand-in."""
@@ -81,14 +100,19 @@ class Tracer:
             and sum(value.size for value in values) <= _SMALL // 4
         ):
             return bound.run(values)
+        kernel, is_static = bound.kernel(self.xp), [item.name in op.static for item in bound.input_arguments]
         arguments = [
-            self.known(value) if argument.name in op.static
-            else constant(value) if type(value) is np.ndarray and value.dtype in DTYPES
-            else value
-            for argument, value in zip(bound.input_arguments, values)
-        ]  # fmt: skip
+            constant(value) if not static and type(value) is np.ndarray and value.dtype in DTYPES else value
+            for static, value in zip(is_static, values)
+        ]
+        moves = op.name in slices.RULES and any(
+            isinstance(x, Symbol) for x in itertools.compress(values, is_static)
+        )
         try:
-            results = QUIET.copy().run(bound.kernel(self.xp), *arguments)
+            results = moves and QUIET.copy().run(slices.RULES[op.name], self, bound.attrs, kernel, *arguments)
+            if not results:
+                arguments = [self.known(x) if static else x for static, x in zip(is_static, arguments)]
+                results = QUIET.copy().run(kernel, *arguments)
         except Unsupported:
             if not all_known or op.state:
                 raise
@@ -97,13 +121,19 @@ class Tracer:
 
     def _apply(self, instruction: Instruction, values: list[Any]) -> list[Any]:
         name, attrs = instruction.bound.op.name, instruction.bound.attrs
-        if name in control_flow.RULES:
-            return control_flow.RULES[name](self, attrs, *values)
-        if name in lists.RULES:
-            return [lists.RULES[name](self, attrs, *values)]
-        if any(isinstance(value, TracedList) for value in values):
+        if name in _CONTROL_FLOW:
+            return _CONTROL_FLOW[name](self, attrs, *values)
+        if dtypes.variant not in (*instruction.bound.input_dtypes, *instruction.bound.output_dtypes):
+            return self._apply_kernel(instruction, values)
+        if name not in lists.RULES:
             raise UnsupportedList(f"{name} on a list")
-        return self._apply_kernel(instruction, values)
+        results = lists.RULES[name](self, attrs, *values)
+        return [
+            _settled(x, dtype)
+            for x, dtype in zip(
+                results if type(results) is list else [results], instruction.bound.output_dtypes
+            )
+        ]
 
     def run(self, listing: Listing, arguments: Sequence[Any]) -> list[Any]:
         known = {slot: self.stand_in(array) for slot, array in listing.constants.items()}
@@ -125,6 +155,8 @@ class Tracer:
 
 
 def _settled(result: Any, dtype: dtypes.DType) -> Any:
+    if isinstance(result, TracedList | ListOutline):
+        return result
     if not isinstance(result, Symbol):
         return np.asarray(result, dtype.numpy)
     result = astype(result, dtype.numpy)
@@ -171,7 +203,7 @@ def trace(
     if any(index not in live for index in writes):
         return trace(listing, arrays, steering, states, {*live, *writes})
     for slot, output in zip(listing.outputs, outputs):
-        if isinstance(output, TracedList):
+        if isinstance(output, TracedList | ListOutline):
             maker = next(instruction for instruction in listing.instructions if slot in instruction.outputs)
             raise Refusal(maker, UnsupportedList("a list that is used on the host"))
     shapes = [None if v.original is None else v.original.shape for v in tracer.variables.values()]

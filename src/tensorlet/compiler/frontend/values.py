@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from tensorlet.compiler.symbols import Symbol, Unsupported, astype
+import numpy as np
+
+from tensorlet.compiler.symbols import BOOL, Symbol, Unsupported, astype, full, pad, undefined
+from tensorlet.core import shapes
 from tensorlet.core.resources import VariableState
 from tensorlet.core.shapes import Shape
+from tensorlet.graph.listing import Instruction
 
 
 class NeedsValues(Exception):
@@ -15,6 +20,13 @@ class NeedsValues(Exception):
 
     def __init__(self, positions: set[int]) -> None:
         self.positions = positions
+
+
+class Refusal(Exception):
+    """An instruction of the listing that must run on the host."""
+
+    def __init__(self, instruction: Instruction, cause: Exception) -> None:
+        self.instruction, self.cause = instruction, cause
 
 
 class UnsupportedList(Unsupported):
@@ -43,9 +55,101 @@ class TracedVariable:
         self.value = astype(array, self.dtype.numpy)
 
 
-class TracedList(NamedTuple):
-    length: int
-    element_shape: Shape
+class ListOutline(NamedTuple):
+    """All that is kept of a list inside a list. The gradient of a loop asks for no more."""
+
     dtype: Any
-    #: [length, *element shape], or None until an element is set.
-    items: Any
+    element_shape: Shape
+    length: int
+
+
+class TracedList(NamedTuple):
+    dtype: Any
+    element_shape: Shape
+    #: Scalars, known or not. The second says whether an unset element's shape can be told.
+    length: Any
+    is_shaped: Any
+    #: [room, *element shape], or None until an element is set.
+    items: Any = None
+    #: Whether an element may be unset. The buffer is then zeros wherever nothing has been put.
+    has_gaps: bool = False
+    max_size: int = -1
+    #: Whether the list may have declared more of its elements' shape than this says.
+    is_vague: bool = False
+    #: For a list of lists, the outlines of those that it may hold. None stands for one that has no outline.
+    outlines: frozenset[ListOutline | None] = frozenset()
+
+    @property
+    def outline(self) -> ListOutline | None:
+        is_known = not (self.is_vague or isinstance(self.length, Symbol))
+        return ListOutline(self.dtype, self.element_shape, int(self.length)) if is_known else None
+
+    def blank(self, shape: Sequence[int]) -> Symbol:
+        zeros = full(shape, 0, self.dtype.numpy)
+        return zeros if self.has_gaps else undefined(zeros)
+
+    def with_room(self, room: int) -> TracedList:
+        if (missing := room - len(self.items)) <= 0:
+            return self
+        if not isinstance(self.length, Symbol) and not self.length:
+            return self._replace(items=self.blank((room, *self.items.shape[1:])))
+        return self._replace(items=pad(self.items, [(0, missing), *[(0, 0)] * (self.items.ndim - 1)]))
+
+    def _with_gaps(self) -> TracedList:
+        if isinstance(self.length, Symbol):
+            raise UnsupportedList("a list that grows in two ways")
+        items = self.items[: int(self.length)] if self.length and self.items is not None else None
+        return self._replace(has_gaps=True, items=items)
+
+    def like(self, other: Any) -> TracedList:
+        """This list in a form that also fits another, which takes its place in a loop or a branch."""
+        if not isinstance(other, TracedList) or (self.dtype, self.max_size) != (other.dtype, other.max_size):
+            raise UnsupportedList("a list that a loop or a branch replaces")
+        held = self._with_gaps() if other.has_gaps and not self.has_gaps else self
+        held = held._replace(outlines=held.outlines | other.outlines)
+        if other.items is not None:
+            held = held._replace(items=held.blank(other.items.shape)) if held.items is None else held
+            held = held.with_room(len(other.items))
+        if (held.element_shape, held.is_vague) == (other.element_shape, other.is_vague or held.is_vague):
+            return held
+        declared = held.element_shape, other.element_shape
+        if held.items is None or not all(
+            shapes.compatible(shape, held.items.shape[1:]) for shape in declared
+        ):
+            raise UnsupportedList("lists for elements of different shapes")
+        return held._replace(element_shape=shapes.common(*declared), is_vague=True)
+
+    @property
+    def form(self) -> tuple[Any, ...]:
+        room = self.items is not None and self.items.shape
+        return self.element_shape, self.has_gaps, self.is_vague, self.outlines, room
+
+
+def parts_of(values: Sequence[Any]) -> list[Any]:
+    """The tensors of which these values consist."""
+    lists = ((v.items, v.length, v.is_shaped) if isinstance(v, TracedList) else (v,) for v in values)
+    return [part for parts in lists for part in parts]
+
+
+def with_parts(values: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
+    rest = iter(parts)
+    return [
+        value._replace(items=next(rest), length=next(rest), is_shaped=next(rest))
+        if isinstance(value, TracedList)
+        else next(rest)
+        for value in values
+    ]
+
+
+def are_same(first: Any, second: Any) -> bool:
+    """Whether two parts of one dtype are known to be equal."""
+    if type(first) is type(second) is np.ndarray and not first.dtype.hasobject and first.size <= 64:
+        return (first.shape, first.tobytes()) == (second.shape, second.tobytes())
+    return first is second
+
+
+def truth(value: Any) -> Any:
+    """What a conditional or a loop makes of a tensor."""
+    if value.shape != ():
+        return np.array(value.size > 0)
+    return value.astype(bool) if isinstance(value, np.ndarray) else astype(value, BOOL)

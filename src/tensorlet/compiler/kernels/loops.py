@@ -228,4 +228,5 @@ def plan(
         item.op for item in reduced_code + code if item.op in RULES and item.op != "positive"
     )
     label = f"{reduction.kind if reduction else 'map'} {sizes} {' '.join(names) or 'copy'}"
-    return Step(kernel, arguments, units, 1 if place else machine.tasks(units, cycles), cycles, label)
+    tasks, aligned = 1 if place else machine.tasks(units, cycles), 0 if place or reduction else len(arguments)
+    return Step(kernel, arguments, units, tasks, cycles, label, aligned=aligned)

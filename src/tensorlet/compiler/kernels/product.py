@@ -298,4 +298,8 @@ def plan(
     cycles = vectors * (depth * max(rows / 2, 1) + rows * (2 + expressions.cost(epilogue.code) / 2))
     units = batch * blocks * panels
     label = f"product {list(sizes)} tile {tile.rows}x{tile.vectors}"
-    return Step(kernel, arguments, units, machine.tasks(units, cycles), cycles, label, 2 * math.prod(sizes))
+    # A tile that steps back would read what its neighbour has written.
+    aligned = 0 if rows % tile.rows else len(results)
+    return Step(
+        kernel, arguments, units, machine.tasks(units, cycles), cycles, label, 2 * math.prod(sizes), aligned
+    )

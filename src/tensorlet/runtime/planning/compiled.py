@@ -191,8 +191,8 @@ class Compilations:
         if stored := self.from_disk(key, arrays):
             return stored
 
-        from tensorlet.compiler.frontend.tracing import Refusal, trace
-        from tensorlet.compiler.frontend.values import NeedsValues, UnsupportedList
+        from tensorlet.compiler.frontend.tracing import trace
+        from tensorlet.compiler.frontend.values import NeedsValues, Refusal, UnsupportedList
         from tensorlet.compiler.symbols import Unsupported
 
         plan, states = self._plan, self._states(arrays)

@@ -11,11 +11,15 @@ from tensorlet.graph.function import Function
 from tensorlet.graph.listing import Instruction, Listing, listing_of
 
 _SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
-_CONTROL_FLOW = frozenset({"While", "StatelessWhile", "If", "StatelessIf"})
+_CONTROL_FLOW = frozenset({"While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase"})
+_LIST_VERBS = """
+    Reserve FromTensor GetItem SetItem PushBack PopBack Stack Gather ScatterIntoExistingList Length ElementShape
+"""
 _LIST_OPS = frozenset(
-    "TensorList" + name
-    for name in "Reserve FromTensor GetItem SetItem Stack Gather ScatterIntoExistingList Length".split()  # noqa: SIM905
+    {"EmptyTensorList", "AddN", "ZerosLike", *(f"TensorList{verb}" for verb in _LIST_VERBS.split())}
 )
+#: What the gradient of a loop does with a list of lists.
+_NESTED_LIST_OPS = frozenset({"EmptyTensorList", "TensorListPushBack", "TensorListGetItem"})
 COMPILED_DTYPES = frozenset(d for d in dtypes.ALL if d.kind in ("int", "uint", "bool", "resource")) | {
     dtypes.float32,
     dtypes.float64,
@@ -40,37 +44,53 @@ def _is_compiled(function: object) -> bool:
         function.cache["compiles"] = False
         with limits.deeper:
             listing = listing_of(function)
-            if all(_classify(listing, lambda _: False)[0]):
+            if all(_classify(listing, lambda _: False, is_body=True)[0]):
                 inner = [f.cache["depth"] for item in listing.instructions for f in item.bound.functions]
                 function.cache["depth"] = 1 + max(inner, default=0)
                 function.cache["compiles"] = function.cache["depth"] <= limits.COMPILED_DEPTH
     return function.cache["compiles"]
 
 
-def _classify(listing: Listing, refused: Refused) -> tuple[list[bool], set[int]]:
-    """Whether each instruction can be traced, and the slots that follow from shapes and constants alone."""
+def _classify(listing: Listing, refused: Refused, is_body: bool = False) -> tuple[list[bool], set[int]]:
+    """Whether each instruction can be traced, and the slots that follow from shapes and constants alone.
+
+    The integers in the body of a loop or a branch may turn out to be known, as the shapes that a gradient keeps are.
+    """
     early = {
         slot
         for slot, array in listing.constants.items()
         if not array.dtype.hasobject or array.size != 1 or isinstance(array.item(), bytes)
     }
+    # A program cannot take a list from the host.
+    given = set() if is_body else {*listing.inputs, *listing.constants}
+    takes_list = any(
+        dtype is dtypes.variant and slot in given
+        for item in listing.instructions
+        for slot, dtype in zip(item.inputs, item.bound.input_dtypes)
+    )
     traceable = []
     for instruction in listing.instructions:
         bound, op = instruction.bound, instruction.bound.op
         foldable = not (bound.state or bound.functions or op.wants_site or touches_lists(bound))
+        may_fold = foldable and is_body and all(dtype.is_integer for dtype in bound.input_dtypes)
         foldable = foldable and all(slot in early for slot in instruction.inputs)
         if op.name in _CONTROL_FLOW:
             able = all(map(_is_compiled, bound.functions))
-        elif op.name in _LIST_OPS:
-            able = bound.attrs.get("element_dtype", dtypes.int32) in COMPILED_DTYPES
+        elif op.name in _LIST_OPS and touches_lists(bound):
+            held = bound.attrs.get("element_dtype", dtypes.int32)
+            able = held in COMPILED_DTYPES or (held is dtypes.variant and op.name in _NESTED_LIST_OPS)
         else:
             data = [dtype for slot, dtype in zip(instruction.inputs, bound.input_dtypes) if slot not in early]
-            able = foldable or (
-                op.portable
-                and not op.wants_site
-                and COMPILED_DTYPES.issuperset((*data, *bound.output_dtypes))
+            able = (
+                foldable
+                or may_fold
+                or (
+                    op.portable
+                    and not op.wants_site
+                    and COMPILED_DTYPES.issuperset((*data, *bound.output_dtypes))
+                )
             )
-        able = able and not refused(instruction)
+        able = able and not (refused(instruction) or (takes_list and touches_lists(bound)))
         traceable.append(able)
         if able and (foldable or op.name in _SHAPE_OPS):
             early.update(instruction.outputs)
@@ -131,7 +151,11 @@ def _levels(listing: Listing, traceable: list[bool], early: set[int]) -> list[in
             and bound.op.name not in _SHAPE_OPS
             and dtypes.variant not in bound.input_dtypes[:1]
         ):
-            levels[index] = latest[index]
+            # Work on constant data must not follow its user to the host.
+            is_work = bound.op.name != "ReadVariableOp" and not (
+                early.issuperset(outputs) or touches_lists(bound)
+            )
+            levels[index] = latest[index] - (is_work and latest[index] % 2 == 0)
         for earlier in predecessors[index]:
             latest[earlier] = min(latest[earlier], levels[index])
     return levels

@@ -1,0 +1,258 @@
+"""While loops in a trace."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.compiler.frontend.counting import Turns, bare, count_turns, counter_of
+from tensorlet.compiler.frontend.values import (
+    TracedList,
+    UnsupportedList,
+    are_same,
+    parts_of,
+    truth,
+    with_parts,
+)
+from tensorlet.compiler.rewrites import substitute
+from tensorlet.compiler.symbols import (
+    DTYPES,
+    Symbol,
+    Unsupported,
+    broadcast,
+    carried,
+    in_order,
+    lift,
+    loop,
+    reshape,
+    result,
+    undefined,
+    update,
+)
+from tensorlet.graph.listing import check_fit
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.frontend.tracing import Tracer
+
+#: The most room that a list is given for turns that its loop may not make.
+_MOST_SPARE_BYTES = 1 << 30
+_MOST_REFORMS = 8
+#: A product this shallow spends most of its time on reading and writing the sum that it adds to.
+_SHALLOW = 64
+
+
+def tensor_of(part: Any) -> Symbol:
+    if part is None or part.dtype not in DTYPES:
+        raise Unsupported("a loop or a branch that changes a string, a handle or a variable with no value")
+    if not part.size:
+        raise Unsupported("a loop or a branch that changes an empty tensor")
+    return lift(part)
+
+
+def _is_false(condition: Any) -> bool:
+    return isinstance(condition, np.ndarray) and not condition
+
+
+class _Loop:
+    """Assumes that no value changes, and traces again with each that does as one that the loop carries.
+
+    Its values are the op's and then the variables'. What it carries are their parts, by position.
+    """
+
+    def __init__(self, tracer: Tracer, attrs: dict[str, Any], arguments: Sequence[Any]) -> None:
+        self.tracer, self.attrs, self.count = tracer, attrs, len(arguments)
+        self.variables = list(tracer.variables.values())
+        self.enter = self._test(arguments)
+        self.start = [*arguments, *(variable.value for variable in self.variables)]
+        self.number = tracer.next_loop()
+        # A loop may be hoisted, and checks come last. It might never end where it should not have begun.
+        self.guarded = reduce(operator.and_, tracer.conditions(), lift(self.enter))
+        self.positions: list[int] = []
+        self._reforms = 0
+
+    def _test(self, values: Sequence[Any]) -> Any:
+        return truth(self.tracer.call(self.attrs["cond"], values[: self.count])[0])
+
+    def _install(self, values: Sequence[Any]) -> list[Any]:
+        for variable, value in zip(self.variables, values[self.count :]):
+            variable.value = value
+        return list(values[: self.count])
+
+    def _trace_turn(self) -> None:
+        first = parts_of(self.start)
+        self.initial = {at: tensor_of(first[at]) for at in self.positions}
+        self.leaves = {at: carried(self.number, at, x) for at, x in self.initial.items()}
+        self.before = [self.leaves.get(at, part) for at, part in enumerate(first)]
+        with self.tracer.block([self.guarded]) as self.checks:
+            results = self.tracer.call(self.attrs["body"], self._install(with_parts(self.start, self.before)))
+            reads = [variable.reads for variable in self.variables]
+            self.again = self._test(results)
+        self.after = [*results, *(variable.value for variable in self.variables)]
+        self.watched = [self.count + n for n, v in enumerate(self.variables) if v.reads > reads[n]]
+
+    def _carry_more(self) -> bool:
+        """Whether the turn changed a part that is not carried yet, or the form of a list."""
+        is_reformed = False
+        for index, (first, last) in enumerate(zip(self.start, self.after)):
+            if isinstance(first, TracedList):
+                self.start[index] = first.like(last)
+                self.after[index] = last.like(self.start[index])
+                is_reformed |= self.start[index].form != first.form
+            elif isinstance(last, TracedList):
+                raise UnsupportedList("a list that a loop replaces")
+        after = parts_of(self.after)
+        changed = [
+            at
+            for at, part in enumerate(self.before)
+            if not are_same(part, after[at]) and at not in self.leaves
+        ]
+        self.positions += changed
+        self._reforms += is_reformed
+        if self._reforms > _MOST_REFORMS:
+            raise UnsupportedList("a list that a loop keeps replacing")
+        return bool(changed) or is_reformed
+
+    def _count(self) -> Turns | None:
+        self.following = {
+            at: tensor_of(part) for at, part in enumerate(parts_of(self.after)) if at in self.leaves
+        }
+        if any(leaf.shape != self.following[at].shape for at, leaf in self.leaves.items()):
+            raise Unsupported("a loop whose values change shape")
+        found = {
+            leaf: counter_of(leaf, self.initial[at], self.following[at]) for at, leaf in self.leaves.items()
+        }
+        self.counters = {leaf: counter for leaf, counter in found.items() if counter}
+        turns = count_turns(self.counters, lift(self.again))
+        return turns and turns._replace(is_exact=turns.is_exact and isinstance(self.enter, np.ndarray))
+
+    def _lists(self) -> list[tuple[int, int]]:
+        """The index of each list among the values, and the position of its buffer. Its length comes next."""
+        widths = np.cumsum([0, *(len(parts_of([value])) for value in self.start)]).tolist()
+        return [(n, widths[n]) for n, value in enumerate(self.start) if isinstance(value, TracedList)]
+
+    def _greatest(self, turns: Turns | None, at: int) -> int | None:
+        return turns and turns.greatest(self.leaves[at], self.initial[at], self.following[at])
+
+    def _make_room(self, turns: Turns | None) -> bool:
+        """Whether a list that grows has been given a larger buffer."""
+        has_grown = False
+        for index, at in self._lists():
+            if at in self.leaves and at + 1 in self.leaves:
+                held, needed = self.start[index], self._greatest(turns, at + 1)
+                if needed is None or turns is None:
+                    raise UnsupportedList("a list that grows for an unknown number of turns")
+                if not turns.is_exact and needed * held.items[0].size * 8 > _MOST_SPARE_BYTES:
+                    raise UnsupportedList("a list that might grow very large")
+                self.start[index] = held.with_room(needed)
+                has_grown |= self.start[index] is not held
+        return has_grown
+
+    def _known_finals(self, turns: Turns | None) -> dict[int, Any]:
+        """The last values that need no running."""
+        finals: dict[int, Any] = {}
+        is_entered = isinstance(self.enter, np.ndarray)
+        for at, leaf in self.leaves.items():
+            if turns and turns.is_exact and leaf in self.counters:
+                finals[at] = self.counters[leaf].values(turns.most)
+            elif is_entered and self.following[at].op == "constant":
+                finals[at] = self.following[at].params
+        for index, at in self._lists():
+            length, stored = self.leaves.get(at + 1), self.following.get(at)
+            if length is not None and turns and turns.is_exact and self.following[at + 1].op == "maximum":
+                if (greatest := self._greatest(turns, at + 1)) is not None:
+                    finals[at + 1] = np.array(greatest, np.int32)
+            # The gradient of a loop keeps, for each turn, even what is the same in all: weights and shapes.
+            elif self.counters.get(length, ())[:2] == (0, 1) and stored is not None and stored.op == "update":  # type: ignore[arg-type]
+                whole, place, item = stored.inputs
+                is_pushed = whole is self.leaves[at] and bare(place) is length and stored.params == (None, 0)
+                if is_pushed and self.number not in item.loops and not self.start[index].has_gaps:
+                    finals[at] = broadcast(reshape(item, whole.shape[1:]), whole.shape)
+        return finals
+
+    def _sink_products(self, turns: Turns) -> dict[int, tuple[Symbol, int, int]]:
+        """A weight's gradient sums a thin product from each turn. The factors are kept, for one product afterwards.
+
+        Gives, for each such sum, its start and the positions of its factors.
+        """
+        roots = [lift(self.again), *self.following.values(), *self.checks]
+        uses = Counter(
+            [source for symbol in in_order(roots, lambda x: bool(x.loops)) for source in symbol.inputs]
+            + roots
+        )
+        turn = next((leaf for leaf, counter in self.counters.items() if counter[:2] == (0, 1)), None)
+        kept: dict[Symbol, int] = {}
+        sunk = {}
+        for at, total in list(self.following.items()):
+            leaf = self.leaves[at]
+            term = bare(total.inputs[total.inputs[0] is leaf]) if total.op == "add" else total
+            is_sum = (
+                total.op == "add" and any(x is leaf for x in total.inputs) and uses[leaf] == uses[total] == 1
+            )
+            if turn is None or not is_sum or term.op != "product" or term.size != leaf.size or uses[term] > 1:
+                continue
+            batch, rows, depth = term.params[:3]
+            factors = (
+                reshape(term.inputs[0], (batch * rows, depth)).mT,
+                reshape(term.inputs[1], (batch * depth, -1)),
+            )
+            if (
+                batch > 1
+                or depth >= _SHALLOW
+                or turns.most * sum(x.size for x in factors) * 16 > _MOST_SPARE_BYTES
+            ):
+                continue
+            for factor in (x for x in factors if x not in kept):
+                kept[factor] = place = len(self.before) + len(kept)
+                self.initial[place] = whole = undefined(broadcast(factor, (turns.most, *factor.shape)))
+                self.leaves[place] = carried(self.number, place, whole)
+                self.following[place] = update(self.leaves[place], reshape(turn, 1), factor)
+            sunk[at] = self.initial[at], kept[factors[0]], kept[factors[1]]
+        return sunk
+
+    def run(self) -> list[Any]:
+        if _is_false(self.enter):
+            return self._install(self.start)
+        self._trace_turn()
+        if isinstance(self.enter, np.ndarray) and _is_false(self.again):
+            self.tracer.xp.checks += self.checks
+            return self.after[: self.count]
+        while self._carry_more() or self._make_room(turns := self._count()):
+            self._trace_turn()
+        written = with_parts(self.start, self.before)
+        if any(written[index] is self.start[index] for index in self.watched):
+            # A program reads a variable once in each call.
+            raise Unsupported("a loop that may wait for another thread to write a variable")
+
+        checks = [check for check in self.checks if not (turns and turns.always(check))]
+        sunk = self._sink_products(turns) if turns and turns.is_exact else {}
+        # Counters that go in step are one.
+        firsts = {counter: leaf for leaf, counter in reversed(self.counters.items())}
+        twins = {
+            leaf: firsts[counter] for leaf, counter in self.counters.items() if firsts[counter] is not leaf
+        }
+        again, *rest = substitute([lift(self.again), *self.following.values(), *checks], twins)
+        carries = {at: (self.initial[at], following) for at, following in zip(self.following, rest)}
+        symbol = loop(self.number, self.guarded, again, carries, rest[len(carries) :])
+        # A loop that may never end must run, though nothing needs its values.
+        if checks or turns is None:
+            self.tracer.xp.checks.append(symbol)
+        finals = {at: result(symbol, twins.get(x, x).params[1], x) for at, x in self.leaves.items()}
+        for at, (start, *places) in sunk.items():
+            left, right = (reshape(finals[place], (-1, finals[place].shape[-1])) for place in places)
+            finals[at] = start + reshape(left.mT @ right, start.shape)
+        finals |= self._known_finals(turns)
+        return self._install(with_parts(self.start, [finals.get(*item) for item in enumerate(self.before)]))
+
+
+def trace_while(tracer: Tracer, attrs: dict[str, Any], *arguments: Any) -> list[Any]:
+    check_fit(attrs["cond"], attrs["T"])
+    check_fit(attrs["body"], attrs["T"], attrs["T"])
+    return _Loop(tracer, attrs, arguments).run()
+
+
+RULES = dict.fromkeys(("While", "StatelessWhile"), trace_while)

@@ -1,0 +1,181 @@
+"""Slices at places that come from data, such as `x[:, t]` or `x[i : i + 10]` in a loop.
+
+If its shape does not depend on the data, such a slice is a take along each moving axis, and then the op's own kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.compiler.frontend.counting import linear_form
+from tensorlet.compiler.recipes import known_value
+from tensorlet.compiler.rewrites import rewrite
+from tensorlet.compiler.symbols import (
+    Symbol,
+    astype,
+    elementwise,
+    full,
+    lift,
+    permute,
+    reshape,
+    take,
+    update,
+)
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.frontend.tracing import Tracer
+
+#: For each moving axis, the positions that are read along it.
+Moving = dict[int, Symbol]
+#: A loop is likely to visit all of a sequence that is data, or that is no longer than this.
+_LONGEST_FIXED_SEQUENCE = 512
+_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+
+
+def _entry(vector: Any, position: int, depth: int = 0) -> Any:
+    """One element of a vector of integers: a Python number if it is known."""
+    vector = lift(vector)
+    position *= vector.size > 1
+    if (known := known_value(vector)) is not None:
+        return known.reshape(-1)[position].item()
+    if vector.size == 1:
+        return reshape(vector, ())
+    if vector.op == "assemble" and all(steps == (1,) for _, steps in vector.params):
+        piece, start = max(
+            (
+                (piece, starts[0])
+                for piece, (starts, _) in zip(vector.inputs, vector.params)
+                if starts[0] <= position
+            ),
+            key=lambda item: item[1],
+        )
+        return _entry(piece, position - start, depth + 1)
+    if vector.op in ("add", "subtract", "multiply", "astype") and depth < 8:
+        operands = [_entry(source, position, depth + 1) for source in vector.inputs]
+        operands = [
+            x if isinstance(x, Symbol) else np.array(x, y.dtype) for x, y in zip(operands, vector.inputs)
+        ]
+        entry = (
+            astype(operands[0], vector.dtype) if vector.op == "astype" else elementwise(vector.op, *operands)
+        )
+        return _entry(entry, 0)
+    return vector[position]
+
+
+def _span(tracer: Tracer, start: Any, count: int, step: int, size: int) -> Symbol:
+    """A negative start is left to the reference kernel."""
+    start = lift(start)
+    tracer.xp.require((start >= 0) & (start < size - (count - 1) * step))
+    return reshape(start, 1) if count == 1 else start + np.arange(count, dtype=start.dtype) * step
+
+
+def _count(start: Any, stop: Any, step: int) -> int:
+    """How many positions there are between two bounds, or 0 if that depends on data."""
+    if list(form := linear_form(stop - start)) != [None]:
+        # The bounds may each have worked out the same number.
+        form = linear_form(rewrite([stop - start], {})[0])
+    return len(range(0, form[None], step)) if list(form) == [None] else 0
+
+
+def _moving_axes(
+    tracer: Tracer, attrs: dict[str, Any], shape: Sequence[int], bounds: Sequence[Any], found: Any = None
+) -> tuple[Moving, list[Any]] | None:
+    """Also gives the bounds with which the op finds the rest of its way. None if the shape depends on data.
+
+    `found` is the shape of the slice, if that is known.
+    """
+    begin, end, strides = bounds
+    if isinstance(strides, Symbol) or not begin.shape == end.shape == strides.shape == (strides.size,):
+        return None
+    marked = {name: [attrs[f"{name}_mask"] >> at & 1 for at in range(len(strides))] for name in _MASKS}
+    named = [not (dots or new) for dots, new in zip(marked["ellipsis"], marked["new_axis"])]
+    skipped = len(shape) - sum(named)
+    if skipped < 0 or sum(marked["ellipsis"]) > 1 or max(shape, default=0) > np.iinfo(strides.dtype).max:
+        return None
+    rest, ranges, indices = [np.zeros_like(strides), np.ones_like(strides), strides.copy()], [], {}
+    axis = place = 0
+    for at, step in enumerate(strides.tolist()):
+        if not named[at]:
+            axis, place = (axis + skipped, place + skipped) if marked["ellipsis"][at] else (axis, place + 1)
+            continue
+        is_index = marked["shrink_axis"][at]
+        start = 0 if marked["begin"][at] and not is_index else _entry(begin, at)
+        stop = shape[axis] if marked["end"][at] or is_index else _entry(end, at)
+        if not isinstance(start, Symbol) and not isinstance(stop, Symbol):
+            rest[0][at], rest[1][at] = start, stop
+        elif is_index:
+            indices[axis] = start
+        else:
+            count = (
+                0
+                if step < 1
+                else _count(start, stop, step)
+                if found is None
+                else sum(found[place : place + 1])
+            )
+            if not 0 < count <= len(range(0, shape[axis], step or 1)):
+                return None
+            ranges.append((axis, start, stop, count, step))
+            rest[1][at], rest[2][at] = count, 1
+        axis, place = axis + 1, place + (not is_index)
+    moving = {axis: reshape(tracer.xp.checked_indices(x, shape[axis]), 1) for axis, x in indices.items()}
+    for axis, start, stop, count, step in ranges:
+        moving[axis] = _span(tracer, start, count, step, shape[axis])
+        beyond = tracer.xp.clip(lift(stop), 0, shape[axis]) - start - (count - 1) * step
+        tracer.xp.require((beyond > 0) & (beyond <= min(step, shape[axis])))
+    return moving, rest
+
+
+def _taken(x: Any, moving: Moving) -> Symbol:
+    x = lift(x)
+    for axis, positions in moving.items():
+        is_sequence = not x.fixed or x.shape[axis] <= _LONGEST_FIXED_SEQUENCE
+        if positions.size == 1 and x.level < positions.level and is_sequence:
+            order = [axis, *(other for other in range(x.ndim) if other != axis)]
+            step = take(permute(x, order), positions, 0, sequential=True)
+            x = reshape(step, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+        else:
+            x = take(x, positions, axis)
+    return x
+
+
+def _strided_slice(tracer: Tracer, attrs: dict[str, Any], kernel: Any, x: Any, *bounds: Any) -> Any:
+    found = _moving_axes(tracer, attrs, x.shape, bounds)
+    return found and kernel(_taken(x, found[0]), *found[1])
+
+
+def _strided_slice_grad(tracer: Tracer, attrs: dict[str, Any], kernel: Any, sizes: Any, *rest: Any) -> Any:
+    *bounds, grad = rest
+    sizes = tracer.known(sizes)
+    if sizes.ndim != 1 or not (found := _moving_axes(tracer, attrs, sizes.tolist(), bounds, grad.shape)):
+        return None
+    narrow = sizes.copy()
+    narrow[list(found[0])] = [positions.size for positions in found[0].values()]
+    part = lift(kernel(narrow, *found[1], grad)[0])
+    for axis, positions in found[0].items():
+        whole = full((*part.shape[:axis], sizes[axis], *part.shape[axis + 1 :]), 0, part.dtype)
+        part = update(whole, positions, part, axis=axis)
+    return [part]
+
+
+def _slice(tracer: Tracer, attrs: dict[str, Any], kernel: Any, x: Any, begin: Any, size: Any) -> Any:
+    if isinstance(size, Symbol) or not begin.shape == size.shape == (x.ndim,):
+        return None
+    starts = [_entry(begin, axis) for axis in range(x.ndim)]
+    axes = [axis for axis, start in enumerate(starts) if isinstance(start, Symbol)]
+    if not all(0 < size[axis] <= x.shape[axis] <= np.iinfo(size.dtype).max for axis in axes):
+        return None
+    moving = {axis: _span(tracer, starts[axis], int(size[axis]), 1, x.shape[axis]) for axis in axes}
+    fixed = np.array([0 if axis in moving else start for axis, start in enumerate(starts)], size.dtype)
+    return kernel(_taken(x, moving), fixed, size)
+
+
+#: Each takes the op's kernel and inputs. It gives None if the op needs to know the bounds after all.
+RULES: dict[str, Callable[..., Any]] = {
+    "StridedSlice": _strided_slice,
+    "StridedSliceGrad": _strided_slice_grad,
+    "Slice": _slice,
+}

@@ -1,0 +1,225 @@
+"""Branches, moving slices, growing lists and the gradients of loops, each as one program."""
+
+import numpy as np
+import pytest
+from compiling import assert_close, changed_settings, check_compiled, labels, plan_for, programs
+
+import tensorlet as tf
+
+generator = np.random.default_rng(0)
+
+
+def rand(*shape):
+    return generator.uniform(-1, 1, shape).astype(np.float32)
+
+
+def count(number):
+    return np.array(number, np.int32)
+
+
+@pytest.fixture(autouse=True)
+def compiling(guard_pages):
+    with changed_settings(always_compile=True, threads=2):
+        yield
+
+
+def converted(function):
+    return tf.autograph.to_graph(function)
+
+
+def test_one_program_takes_either_branch():
+    def collatz(n):
+        steps = 0
+        while n != 1:
+            n = n // 2 if n % 2 == 0 else 3 * n + 1
+            steps += 1
+        return steps
+
+    plan = check_compiled(converted(collatz), count(6))
+    assert [plan.run(count(n))[0] for n in (1, 6, 27)] == [0, 8, 111] and len(programs(plan)) == 1
+
+
+@pytest.mark.parametrize("size", [3, 400])
+def test_a_branch_checks_its_indices_and_writes_its_variables_only_if_it_is_taken(size):
+    calls, table = tf.Variable(0), rand(size)
+
+    def look_up(table, index):
+        def found():
+            calls.assign_add(1)
+            return table[index]
+
+        checked = tf.cond(index < 2, lambda: tf.gather(table, index), lambda: 0.0)
+        return checked, tf.cond(index < 3, found, lambda: -1.0)
+
+    plan = plan_for(look_up, table, count(0))
+    reference, plan.reference = plan.reference, None
+    assert plan.run(table, count(1)) == [table[1], table[1]] and plan.run(table, count(999)) == [0, -1]
+    assert int(calls) == 1 and len(programs(plan)) == 1
+    plan = plan_for(look_up, table, count(0))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="-1"):
+        plan.run(table, count(-1))
+    assert reference(table, count(2)) == [0, table[2]]
+
+
+def test_a_loop_in_a_branch_that_is_not_taken_does_not_begin():
+    def guarded(step):
+        return tf.cond(
+            step > 0, lambda: tf.while_loop(lambda x: x < 10, lambda x: [x + step], [0])[0], lambda: -1
+        )
+
+    plan = check_compiled(guarded, count(3))
+    assert plan.run(count(0)) == [-1]
+
+
+@pytest.mark.parametrize("index", [-1, 0, 1, 2, 7])
+def test_a_case_with_a_number_out_of_range_takes_the_last_branch(index):
+    w = tf.constant(rand(5, 5))
+    check_compiled(
+        lambda n, x: tf.switch_case(n, [lambda: x @ w, lambda: x, lambda: -x]), count(index), rand(4, 5)
+    )
+
+
+def test_branches_that_cannot_be_joined_get_a_program_each():
+    def choose(n, x):
+        return tf.cond(n > 0, lambda: x[1:], lambda: tf.cond(n < 0, lambda: x, lambda: tf.reshape(x, [7])))
+
+    plan = plan_for(choose, count(1), x := rand(4))
+    assert_close([*plan.run(count(1), x), *plan.run(count(-1), x)], [x[1:], x])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="7"):
+        plan.run(count(0), x)
+
+
+SLICES = {
+    "row": lambda x, i: x[i],
+    "from the end": lambda x, i: x[:, -i],
+    "two places": lambda x, i: x[i, ..., None, i + 1],
+    "window": lambda x, i: x[::-1, i : i + 3],
+    "minibatch": lambda x, i: x[i * 2 : (i + 1) * 2],
+    "every other": lambda x, i: x[1, i : i + 4 : 2, 2:],
+    "last axis": lambda x, i: x[..., tf.cast(i, tf.int64) : tf.cast(i, tf.int64) + 2],
+}
+
+
+@pytest.mark.parametrize("name", SLICES)
+def test_a_moving_slice_and_its_gradient(name):
+    def total(x):
+        x = tf.ensure_shape(x, [6, 7, 9])
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            _, y = tf.while_loop(
+                lambda i, _: i < 3,
+                lambda i, y: (i + 1, y * 0.5 + tf.reduce_sum(SLICES[name](x, i) ** 2)),
+                (0, 0.0),
+            )
+        return y, tape.gradient(y, x)
+
+    check_compiled(total, rand(6, 7, 9))
+
+
+@pytest.mark.parametrize("start", [-4, -1, 0, 3, 4, 9])
+def test_a_window_that_leaves_its_axis_is_clipped_as_usual(start):
+    def window(x, first):
+        def turn(i, _):
+            return i + 1, tf.reduce_sum(x[i : i + 2]) + tf.reduce_sum(tf.slice(x, [i % 4], [2]))
+
+        return tf.while_loop(lambda i, _: i <= first, turn, (first - 1, 0.0))[1]
+
+    x = rand(5)
+    want = x[start : start + 2].sum() + x[start % 4 :][:2].sum()
+    assert_close(plan_for(window, x, count(0)).run(x, count(start)), [np.asarray(want)])
+
+
+@pytest.mark.parametrize("scatter", ["update", "add", "sub", "max", "min"])
+def test_a_loop_changes_a_tensor_in_place(scatter):
+    def sweep(x):
+        x = tf.ensure_shape(x, [50, 31])
+        for i in tf.range(1, 50):
+            if i % 7 != 0:
+                x = getattr(tf, f"tensor_scatter_nd_{scatter}")(x, [[i], [i]], [x[i - 1] * 0.5, x[i] * 0.25])
+        return x
+
+    plan = check_compiled(converted(sweep), rand(50, 31))
+    assert sum("[1550]" in label for label in labels(plan)) == 1, "only the input is copied"
+
+
+def test_lists_that_grow():
+    def grow(x):
+        squares = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        stack = tf.raw_ops.EmptyTensorList(element_shape=[3], max_num_elements=-1, element_dtype=tf.float32)
+        for i in tf.range(2, 9, 2):
+            squares = squares.write(i, x * tf.cast(i, tf.float32))
+            stack = tf.raw_ops.TensorListPushBack(input_handle=stack, tensor=x + tf.cast(i, tf.float32))
+        total = tf.zeros([3])
+        while tf.raw_ops.TensorListLength(input_handle=stack) > 1:
+            stack, top = tf.raw_ops.TensorListPopBack(
+                input_handle=stack, element_shape=[3], element_dtype=tf.float32
+            )
+            total = total * 0.5 + top
+        return squares.stack(), squares.size(), total
+
+    assert check_compiled(converted(grow), rand(3)).run(rand(3))[1] == 9
+
+
+def test_a_list_that_a_loop_never_wrote_has_no_shape_to_stack():
+    def fill(x, turns):
+        empty = tf.raw_ops.TensorListReserve(element_shape=-1, num_elements=2, element_dtype=tf.float32)
+
+        def turn(i, items):
+            return i + 1, tf.raw_ops.TensorListSetItem(input_handle=items, index=i, item=x)
+
+        _, items = tf.while_loop(lambda i, _: i < turns, turn, (0, empty))
+        return tf.raw_ops.TensorListStack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
+
+    plan = plan_for(fill, x := rand(3), count(0))
+    assert_close(plan.run(x, count(1)), [np.stack([x, 0 * x])])
+    assert programs(plan)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not fully defined"):
+        plan.run(x, count(0))
+
+
+@pytest.mark.parametrize("stops_early", [False, True])
+@pytest.mark.parametrize("steps", [1, 2, 9])
+def test_the_gradient_of_a_recurrent_loop(steps, stops_early):
+    w, u = tf.Variable(rand(5, 8)), tf.Variable(rand(8, 8))
+
+    def gradients(x):
+        x = tf.ensure_shape(x, [None, None, 5])
+        length = tf.shape(x)[0]
+
+        def turn(t, h, outputs):
+            h = tf.tanh(sequence.read(t) @ w + h @ u)
+            return t + 1, h, outputs.write(t, h)
+
+        def goes_on(t, h, _):
+            return (t < length) & (tf.reduce_sum(tf.abs(h)) < 15) if stops_early else t < length
+
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            sequence = tf.TensorArray(tf.float32, length).unstack(x)
+            start = 0, tf.zeros([tf.shape(x)[1], 8]), tf.TensorArray(tf.float32, length)
+            loss = tf.reduce_sum(tf.while_loop(goes_on, turn, start)[2].stack() ** 2)
+        return loss, tape.gradient(loss, [x, w, u])
+
+    plan = check_compiled(gradients, rand(steps, 3, 5), tolerance=1e-4)
+    assert (
+        steps == 1 or stops_early or any(f"product [1, 8, {3 * steps}, 8]" in label for label in labels(plan))
+    )
+
+
+def test_work_on_constant_data_is_compiled_though_its_user_is_not():
+    x, w = tf.constant(rand(8, 8)), tf.Variable(rand(8, 8))
+    plan = plan_for(lambda: tf.linalg.inv(x @ w))
+    plan.run()
+    assert any(label.startswith("product") for label in labels(plan))
+
+
+@pytest.mark.parametrize("narrower", range(3))
+@pytest.mark.parametrize("columns", [128, 131, 200])
+def test_large_operands_that_are_no_weights_are_packed(columns, narrower, use_target):
+    use_target(narrower)
+    a, b = rand(2, 130, 130), rand(2, 130, columns)
+    check_compiled(
+        lambda a, b: [a @ b, tf.matmul(a, b, True), tf.matmul(a[0, :, :columns], b[1, :, :130], False, True)],
+        a,
+        b,
+    )
