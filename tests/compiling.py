@@ -42,7 +42,9 @@ def labels(plan):
 def assert_close(got, want, tolerance=2e-5):
     for mine, reference in zip(got, want, strict=True):
         assert (mine.dtype, mine.shape) == (reference.dtype, reference.shape)
-        if mine.dtype.kind == "f":
+        if mine.dtype.kind in "fV":
+            with np.errstate(invalid="ignore"):
+                mine, reference = mine.astype(np.float64), reference.astype(np.float64)
             scale = np.abs(reference[np.isfinite(reference)]).max(initial=0)
             np.testing.assert_allclose(mine, reference, tolerance, tolerance * scale + 1e-37)
         else:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler.codegen.builder import Type, Value
-from tensorlet.compiler.codegen.elementwise import RULES, convert
+from tensorlet.compiler.codegen.builder import HALVES, Type, Value
+from tensorlet.compiler.codegen.elementwise import RULES, convert, narrow, widen
 from tensorlet.compiler.layout import Layout
 from tensorlet.compiler.steps import Call
 
@@ -105,11 +105,16 @@ def emit(
     for op, dtype, numbers, detail in code:
         arguments = [values[number] for number in numbers]
         if op == "constant":
-            values.append(k.constant(np.frombuffer(detail, dtype)[0].item(), Type.of(dtype)))
+            number = np.frombuffer(detail, np.uint16 if dtype in HALVES else dtype)[0].item()
+            values.append(k.constant(number, Type.of(dtype)))
         elif op == "load":
             values.append(load(detail, arguments[0] if arguments else None))
         elif op == "finite":
             values.append(call.doubt_unless_finite(arguments[0], mask))
+        elif op == "astype" and dtype in HALVES:
+            values.append(narrow(k, arguments[0], dtype))
+        elif op == "astype" and (source := code[numbers[0]].dtype) in HALVES:
+            values.append(widen(k, arguments[0], source))
         elif op == "astype":
             values.append(convert(k, arguments[0], Type.of(dtype)))
         else:

@@ -101,10 +101,11 @@ def _product(scheduler: Scheduler, core: Symbol, value: Expression, output: Layo
     is_reused = rows >= _WORTH_PACKING or b.level < core.level
     is_packed = b.fixed or (is_reused and sizes.columns >= _FAR_APART and depth >= 32)
     usual_rows = rows_hint if rows_hint >= 12 else rows
-    tile = product.choose_tile(machine.target, usual_rows, sizes.columns, len(row_dims) > 1, is_packed)
+    target = machine.target.holding(core.dtype.itemsize)
+    tile = product.choose_tile(target, usual_rows, sizes.columns, len(row_dims) > 1, is_packed)
     # A band of an example may have fewer rows than the tile that suits the whole.
     tile = tile._replace(rows=min(tile.rows, rows))
-    width = tile.vectors * machine.target.lanes
+    width = tile.vectors * target.lanes
     if b.fixed:
         right = scheduler.weight(_panels(b, sizes, width))
     elif is_packed:

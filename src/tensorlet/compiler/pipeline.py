@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorlet.compiler import bands, batching, coalescing, memory, rewrites
 from tensorlet.compiler.frontend.tracing import Trace
 from tensorlet.compiler.frontend.values import TracedVariable
@@ -27,17 +29,17 @@ from tensorlet.compiler.program import (
 from tensorlet.compiler.recipes import recipe_for
 from tensorlet.compiler.scheduling import Scheduler
 from tensorlet.compiler.steps import Check, Kernel, Loop, Machine
-from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported, in_order
+from tensorlet.compiler.symbols import Symbol, Unsupported, in_order, is_compiled
 
 #: A guess, for estimates.
 _TURNS_OF_A_LOOP = 30
 
-#: The passes that may be switched off, in order.
-OPTIONAL_PASSES: dict[str, Callable[[Sequence[Symbol], Machine], list[Symbol]]] = {
-    "fold_batch_norm": lambda roots, _: rewrites.rewrite(roots, rewrites.FOLD_BATCH_NORM),
-    "add_rows": lambda roots, _: rewrites.rewrite(roots, rewrites.ADD_ROWS),
-    "loop_over_batch": batching.loop_over_batch,
-    "split_into_bands": bands.split_into_bands,
+#: The passes that may be switched off, in order, each with the ops of which it needs one.
+OPTIONAL_PASSES: dict[str, tuple[set[str], Callable[[Sequence[Symbol], Machine], list[Symbol]]]] = {
+    "add_rows": ({"update"}, lambda roots, _: rewrites.rewrite(roots, rewrites.ADD_ROWS)),
+    "fold_batch_norm": ({"copy"}, lambda roots, _: rewrites.rewrite(roots, rewrites.FOLD_BATCH_NORM)),
+    "loop_over_batch": ({"product", "window", "winograd"}, batching.loop_over_batch),
+    "split_into_bands": ({"window"}, bands.split_into_bands),
 }
 
 
@@ -96,7 +98,7 @@ def _without_work(value: Any) -> tuple[str, Any] | None:
         return value.op, value.params
     if value.op == "variable":
         return value.op, value.params[0]
-    if value.dtype not in DTYPES:
+    if not is_compiled(value.dtype):
         raise Unsupported(f"the dtype {value.dtype}")
     return None
 
@@ -104,7 +106,7 @@ def _without_work(value: Any) -> tuple[str, Any] | None:
 def _describe(symbol: Symbol) -> tuple[Any, ...]:
     if symbol.op == "variable":
         return "variable", symbol.params[0], symbol.shape
-    return ("input", symbol.params) if symbol.op == "input" else ("result", symbol.shape, symbol.dtype.str)
+    return ("input", symbol.params) if symbol.op == "input" else ("result", symbol.shape, symbol.dtype)
 
 
 def seconds_on_numpy(trace: Trace) -> float:
@@ -126,10 +128,18 @@ def build(
     """The program, and the kernels that it names. None of them is compiled yet."""
     values = [*trace.outputs, *trace.writes.values()]
     computed = list(dict.fromkeys(value for value in values if _without_work(value) is None))
-    roots = rewrites.drop_unused_carries([*map(rewrites.copied, computed), *trace.checks])
-    for name, apply in OPTIONAL_PASSES.items():
-        roots = roots if name in switched_off else apply(roots, machine)
+    roots = [*map(rewrites.copied, computed), *trace.checks]
+    found = in_order(roots)
+    if not machine.target.converts_float16 and any(symbol.dtype == np.float16 for symbol in found):
+        raise Unsupported("float16, on a processor that cannot convert it")
+    ops = {symbol.op for symbol in found}
+    roots = rewrites.drop_unused_carries(roots) if "loop" in ops else roots
+    for name, (needed, apply) in OPTIONAL_PASSES.items():
+        roots = roots if name in switched_off or ops.isdisjoint(needed) else apply(roots, machine)
     roots = rewrites.rewrite(roots, rewrites.LOWER)
+    if "winograd" in ops:
+        # Convolutions of one image share its transform.
+        roots = rewrites.rewrite(roots, {})
     scheduler = Scheduler(machine)
     steps = coalescing.coalesce(scheduler.schedule(roots[: len(computed)], roots[len(computed) :]))
     offsets, arena_size = memory.plan(steps)

@@ -16,7 +16,7 @@ class Item(NamedTuple):
     arguments: tuple[int, ...]
     params: Any
     shape: tuple[int, ...]
-    dtype: str
+    dtype: Any
 
 
 Recipe = tuple[Item, ...]
@@ -25,9 +25,7 @@ Recipe = tuple[Item, ...]
 def recipe_for(symbol: Symbol) -> Recipe:
     order = in_order([symbol])
     numbers = {item: number for number, item in enumerate(order)}
-    return tuple(
-        Item(s.op, tuple(numbers[x] for x in s.inputs), s.params, s.shape, s.dtype.str) for s in order
-    )
+    return tuple(Item(s.op, tuple(numbers[x] for x in s.inputs), s.params, s.shape, s.dtype) for s in order)
 
 
 def _view(item: Item, x: Any) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, Protocol
 
-from tensorlet.compiler.codegen.builder import BOOL, I64, Builder, Type, Value
+from tensorlet.compiler.codegen.builder import I64, Builder, Type, Value
 from tensorlet.compiler.layout import Layout
 from tensorlet.compiler.program import DOUBTFUL
 from tensorlet.compiler.target import Target
@@ -41,10 +41,7 @@ class Call:
         """Passes a value on. If it is not finite, the whole call will be repeated on the reference kernels."""
         k = self.k
         spoiled = (value * 0.0).differs(0.0)
-        spoiled = spoiled & mask if mask else spoiled
-        if spoiled.type.lanes > 1:
-            spoiled = k.call(f"llvm.vector.reduce.or.{spoiled.type.suffix}", BOOL, spoiled)
-        with k.when(spoiled):
+        with k.when(k.any(spoiled & mask if mask else spoiled)):
             k.store(self._bases + DOUBTFUL, 1)
         return value
 

@@ -21,19 +21,29 @@ import numpy as np
 
 from tensorlet.compiler.codegen.elementwise import RULES
 
-DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))  # noqa: SIM905
+_COMPUTED = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))  # noqa: SIM905
 BOOL, FLOAT32, INT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.int64)
 MAPS = frozenset({*RULES, "astype", "finite"})
 #: Done once by NumPy when they read only weights. Products are not: their answer is never remembered.
 _FOLDED = frozenset({*filter(lambda name: hasattr(np, name), MAPS), "reshape", "view", "pad", "assemble"}) | {
     "take", "reduce", "winograd_filter",
 }  # fmt: skip
+_MOVES, _LONGEST_MOVE = ("reshape", "view", "pad", "assemble"), 32
 _NO_LOOPS: frozenset[int] = frozenset()
 #: Far below where an offset or a count of cycles could overflow.
 _MOST_ELEMENTS = 1 << 40
 
 #: For each axis of a view, the source's axis (None to repeat) and the step along it.
 Axes = tuple[tuple[int | None, int], ...]
+
+
+def is_half(dtype: Any) -> bool:
+    """Whether it is a 16-bit float. Those are stored and moved as they are, and computed with as float32."""
+    return dtype.itemsize == 2 and dtype.kind in "fV"
+
+
+def is_compiled(dtype: Any) -> bool:
+    return dtype in _COMPUTED or (isinstance(dtype, np.dtype) and is_half(dtype))
 
 
 class Unsupported(Exception):
@@ -51,7 +61,7 @@ def _no_value(self: Any, *_: Any, **__: Any) -> Any:
 
 
 class Symbol:
-    __slots__ = ("dtype", "fixed", "inputs", "loops", "node", "op", "params", "shape", "size")
+    __slots__ = ("dtype", "fixed", "inputs", "loops", "node", "op", "params", "shape", "size", "wide")
     __array_ufunc__ = None
 
     def __init__(
@@ -62,6 +72,8 @@ class Symbol:
         self.size = math.prod(self.shape)
         #: The graph node that made it.
         self.node: str | None = None
+        #: Its value in float32, once a 16-bit one has been asked for that.
+        self.wide: Symbol | None = None
         #: The loops whose values it depends on. Inner ones have higher numbers.
         self.loops = _NO_LOOPS
         #: Whether it follows cheaply from constants and from variables that are not being written.
@@ -179,8 +191,9 @@ def make(op: str, inputs: Sequence[Symbol], params: Any, shape: Sequence[int], d
     """A symbol, unless it has no elements: no kernel ever sees an empty array."""
     if math.prod(shape) > _MOST_ELEMENTS:
         raise Unsupported(f"a tensor of shape {list(shape)}")
-    if any(item.dtype not in DTYPES for item in inputs):
-        raise Unsupported(f"the dtype {next(item.dtype for item in inputs if item.dtype not in DTYPES)}")
+    for item in inputs:
+        if not is_compiled(item.dtype):
+            raise Unsupported(f"the dtype {item.dtype}")
     return (
         Symbol(op, inputs, params, shape, np.dtype(dtype)) if all(shape) else constant(np.empty(shape, dtype))
     )
@@ -243,15 +256,37 @@ def broadcast(x: Any, shape: Sequence[int]) -> Symbol:
     return view(x, shape, [0] * x.ndim, stretched_axes(x.shape, shape))
 
 
+def widened(x: Any, depth: int = 0) -> Any:
+    """A 16-bit float as float32. The cast goes before moves, where it joins the kernel that made the value."""
+    if not hasattr(x, "dtype") or not is_half(x.dtype):
+        return x
+    x = lift(x)
+    if x.wide is None and x.op == "constant" and x.size == 1:
+        x.wide = constant(x.params.astype(FLOAT32))
+    elif x.wide is None and x.op in _MOVES and depth < _LONGEST_MOVE:
+        x.wide = make(x.op, [widened(source, depth + 1) for source in x.inputs], x.params, x.shape, FLOAT32)
+    elif x.wide is None:
+        x.wide = make("astype", [x], (), x.shape, FLOAT32)
+    return x.wide
+
+
 def astype(x: Any, dtype: Any, copy: bool = True) -> Symbol:
     x, dtype = lift(x), np.dtype(dtype)
     if x.dtype == dtype:
         return x
-    if dtype not in DTYPES or (x.dtype.kind == "f" and dtype == np.uint64):
+    if is_half(x.dtype) or (is_half(dtype) and x.dtype != FLOAT32):
+        return astype(astype(widened(x), FLOAT32), dtype)
+    if not is_compiled(dtype) or (x.dtype.kind == "f" and dtype == np.uint64):
         raise Unsupported(f"a cast from {x.dtype} to {dtype}")
     if x.op == "constant" and x.size == 1:
         return constant(x.params.astype(dtype))
     return _map("astype", [x], dtype)
+
+
+def narrowed(x: Symbol, *operands: Any) -> Symbol:
+    """A float32 result in the dtype of its operands, if those are all of one 16-bit float."""
+    found = {item.dtype for item in operands if hasattr(item, "dtype")}
+    return astype(x, *found) if len(found) == 1 and x.dtype == FLOAT32 and is_half(*found) else x
 
 
 def permutation_of(x: Symbol) -> list[int] | None:
@@ -290,6 +325,8 @@ def elementwise(name: str, *operands: Any) -> Symbol:
     """Python numbers take the dtype of the arrays beside them, as in NumPy."""
     conditions = [astype(operands[0], BOOL)] if name == "where" else []
     operands = operands[len(conditions) :]
+    if any(hasattr(item, "dtype") and is_half(item.dtype) for item in operands):
+        return narrowed(elementwise(name, *conditions, *map(widened, operands)), *operands)
     dtype = np.result_type(*(getattr(item, "dtype", item) for item in operands))
     rule = RULES[name]
     try:
@@ -300,7 +337,7 @@ def elementwise(name: str, *operands: Any) -> Symbol:
         raise Unsupported(str(error)) from None
     if name == "pow" and (product := _power(*symbols)) is not None:
         return product
-    if dtype not in DTYPES or dtype.kind not in rule.kinds:
+    if dtype not in _COMPUTED or dtype.kind not in rule.kinds:
         raise Unsupported(f"{name} on {dtype}")
     return _map(name, conditions + symbols, BOOL if rule.gives_bool else dtype)
 

@@ -25,6 +25,14 @@ class Target(NamedTuple):
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def converts_float16(self) -> bool:
+        return self.lanes >= 8 or self.triple.startswith(("aarch64", "arm64"))
+
+    def holding(self, itemsize: int) -> Target:
+        """The target with its lanes counted in elements of this size."""
+        return self._replace(lanes=self.lanes * 4 // itemsize)
+
 
 #: What `TENSORLET_TARGET` may name: the CPU that LLVM is told of, and a feature that the host must have.
 _NARROWER = {

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+#: The names of the 16-bit floats, which code handles as their bits.
+HALVES = ("float16", "bfloat16")
+
 
 class Type(NamedTuple):
     #: NumPy's "f", "i", "u" or "b". A pointer has the kind and bits of what it points to.
@@ -20,6 +23,8 @@ class Type(NamedTuple):
 
     @classmethod
     def of(cls, dtype: Any) -> Type:
+        if str(dtype) in HALVES:
+            return cls("u", 16)
         dtype = np.dtype(dtype)
         return cls(dtype.kind, 1 if dtype.kind == "b" else dtype.itemsize * 8)
 
@@ -229,6 +234,10 @@ class Builder:
         lanes = max(condition.type.lanes, yes.type.lanes)
         yes, no = self.spread(yes, lanes), self.spread(no, lanes)
         return self.emit(yes.type, f"select {condition}, {yes}, {no}")
+
+    def any(self, mask: Value) -> Value:
+        is_vector = mask.type.lanes > 1
+        return self.call(f"llvm.vector.reduce.or.{mask.type.suffix}", BOOL, mask) if is_vector else mask
 
     def lesser(self, value: Any, bound: Any) -> Value:
         """The smaller of two, or `value` if either is NaN."""

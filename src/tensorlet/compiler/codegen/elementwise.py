@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tensorlet.compiler.codegen import vector_math
-from tensorlet.compiler.codegen.builder import I32, I64, Builder, Type, Value
+from tensorlet.compiler.codegen.builder import F32, I32, I64, Builder, Type, Value
 
 
 class Rule(NamedTuple):
@@ -49,13 +49,24 @@ def _from_c_library(name: str) -> Callable[..., Value]:
 
 def _transcendental(name: str) -> Rule:
     def emit(k: Builder, x: Value) -> Value:
-        if x.type.bits == 32:
-            return vector_math.FUNCTIONS[name](k, x)
-        return (
-            1.0 / (_from_c_library("exp")(k, -x) + 1.0) if name == "sigmoid" else _from_c_library(name)(k, x)
-        )
+        is_library = x.type.bits == 64 and name.startswith("erf")
+        return (_from_c_library(name) if is_library else vector_math.FUNCTIONS[name])(k, x)
 
     return Rule("f", emit, 20)
+
+
+def _quick_or_library(name: str) -> Rule:
+    def emit(k: Builder, *operands: Value) -> Value:
+        values = k.unify(*operands)
+        if name == "pow" and values[0].type.bits == 64:
+            return _from_c_library(name)(k, *values)
+        quick, is_right = vector_math.PARTIAL_FUNCTIONS[name](k, *values)
+        result = k.variable(quick)
+        with k.when(k.any(~is_right)):
+            result.set(k.select(is_right, quick, _from_c_library(name)(k, *values)))
+        return result.get()
+
+    return Rule("f", emit, 80 if name == "pow" else 40)
 
 
 def _extreme(pick: Callable[[Builder, Value, Value], Value]) -> Callable[..., Value]:
@@ -109,6 +120,23 @@ def _shift(left: bool) -> Callable[..., Value]:
     return emit
 
 
+def widen(k: Builder, bits: Value, half: str) -> Value:
+    if half == "bfloat16":
+        return k.reinterpret(k.cast(bits, I32) << 16, F32)
+    kind, spelled = F32.times(bits.type.lanes), str(bits.type).replace("i16", "half")
+    return k.emit(kind, f"fpext {spelled} {k.emit(kind, f'bitcast {bits} to {spelled}').text} to {kind}")
+
+
+def narrow(k: Builder, x: Value, half: str) -> Value:
+    """The bits of the nearest 16-bit float, or of the even one of two."""
+    kind = Type("u", 16, x.type.lanes)
+    if half == "bfloat16":
+        bits = k.reinterpret(x, Type("u", 32))
+        return k.cast(k.select(x.differs(x), 0x7FC0, (bits + (bits >> 16 & 1) + 0x7FFF) >> 16), kind)
+    spelled = str(kind).replace("i16", "half")
+    return k.emit(kind, f"bitcast {spelled} {k.emit(kind, f'fptrunc {x} to {spelled}').text} to {kind}")
+
+
 def convert(k: Builder, x: Value, kind: Type) -> Value:
     """`astype`. A float that does not fit becomes the least integer, as x86 has it."""
     if x.type.kind != "f" or kind.kind in "fb":
@@ -118,7 +146,7 @@ def convert(k: Builder, x: Value, kind: Type) -> Value:
     return k.cast(k.cast(k.select(k.intrinsic("fabs", x) < limit, x, -limit), wide), kind)
 
 
-_C_FUNCTIONS = "sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh log2 log10 pow hypot nextafter"
+_C_FUNCTIONS = "tan asin acos atan atan2 sinh cosh asinh acosh atanh log2 log10 hypot nextafter"
 _COMPARISONS = {
     "equal": Value.equals,
     "not_equal": Value.differs,
@@ -156,5 +184,6 @@ RULES: dict[str, Rule] = {
     **{f"bitwise_{name}": Rule("iub", _plain(function)) for name, function in _BITWISE.items()},
     **{f"logical_{name}": Rule("b", _plain(function)) for name, function in _BITWISE.items()},
     **{name: _transcendental(name) for name in vector_math.FUNCTIONS},
+    **{name: _quick_or_library(name) for name in vector_math.PARTIAL_FUNCTIONS},
     **{name: Rule("f", _from_c_library(name), 400) for name in _C_FUNCTIONS.split()},
 }

@@ -1,14 +1,16 @@
-"""Float32 exp, log, tanh and erf as branch-free polynomials, good to a few units in the last place.
+"""Elementary functions as branch-free polynomials, good to a few units in the last place.
 
-NaN and infinities give what IEEE arithmetic says. Coefficients are minimax fits, highest power first.
+NaN and infinities give what IEEE arithmetic says. Coefficients come highest power first. Those for float32
+are minimax fits, and the others are Taylor series.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from tensorlet.compiler.codegen.builder import F32, I32, Builder, Value
+from tensorlet.compiler.codegen.builder import I64, Builder, Type, Value
 
 # (expm1(r) - r) / r^2 for |r| <= ln(2) / 2
 _EXP = (0.00139012829, 0.00836314492, 0.0416668535, 0.166665773, 0.499999996)
@@ -30,11 +32,41 @@ _ERFC = (
     0.226443083,
     0.225634233,
 )
-# The high part has few enough bits for its product with an exponent to be exact.
-_LN2_HIGH = 355 / 512
-_LN2_LOW = math.log(2) - _LN2_HIGH
-# Adding this rounds to an integer, and leaves that integer in the low bits.
-_ROUNDER = 1.5 * 2**23
+# (sin(r) / r - 1) / r^2 and (cos(r) - 1) / r^2, in r^2 for |r| <= pi / 4
+_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
+_COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(8, 0, -1))
+# Three parts of pi / 2. The first two have 33 bits, so that their products with a count of 20 bits are exact.
+_HALF_PI = (float.fromhex("0x1.921fb544p+0"), float.fromhex("0x1.0b4611a6p-34"), 2.0222662487959506e-21)
+_LARGEST_ANGLE = 1e6
+_F64 = Type("f", 64)
+
+
+class _Format(NamedTuple):
+    integer: Type
+    fraction: int
+    bias: int
+    exp: Sequence[float]
+    log: Sequence[float]
+    #: ln(2) in two parts. The first has few enough bits for its product with an exponent to be exact.
+    ln2: tuple[float, float]
+    #: At the first the result's exponent field is 0, and so is the result. At the second it is infinite.
+    exp_bounds: tuple[float, float]
+    #: The bits of sqrt(1/2).
+    root_half: int
+
+    @property
+    def rounder(self) -> float:
+        """Adding this rounds to an integer, and leaves that integer in the low bits."""
+        return 1.5 * 2**self.fraction
+
+
+_FORMATS = {
+    32: _Format(Type("i", 32), 23, 127, _EXP, _LOG, (355 / 512, math.log(2) - 355 / 512), (-88.0, 89.0), 0x3F3504F3),
+    64: _Format(
+        I64, 52, 1023, [1 / math.factorial(n) for n in range(13, 1, -1)], [1 / n for n in range(21, 1, -2)],
+        (float.fromhex("0x1.62e42feep-1"), 1.9082149292705877e-10), (-709.0, 710.0), 0x3FE6A09E667F3BCD,
+    ),
+}  # fmt: skip
 
 
 def _polynomial(k: Builder, x: Value, coefficients: Sequence[float]) -> Value:
@@ -44,31 +76,34 @@ def _polynomial(k: Builder, x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def _reduce(k: Builder, x: Value, bias: int) -> tuple[Value, Value]:
-    """For x = n ln(2) + r, gives expm1(r) and the float whose exponent field is n + bias."""
-    shifted = k.fma(x, 1 / math.log(2), _ROUNDER + bias)
-    n = shifted - (_ROUNDER + bias)
-    r = k.fma(n, -_LN2_LOW, k.fma(n, -_LN2_HIGH, x))
-    return k.fma(r * r, _polynomial(k, r, _EXP), r), k.reinterpret(k.reinterpret(shifted, I32) << 23, F32)
+def _reduce(k: Builder, x: Value) -> tuple[Value, Value]:
+    """For x = n ln(2) + r, gives expm1(r) and 2^n."""
+    form = _FORMATS[x.type.bits]
+    shifted = k.fma(x, 1 / math.log(2), form.rounder + form.bias)
+    n = shifted - (form.rounder + form.bias)
+    r = k.fma(n, -form.ln2[1], k.fma(n, -form.ln2[0], x))
+    scale = k.reinterpret(k.reinterpret(shifted, form.integer) << form.fraction, x.type)
+    return k.fma(r * r, _polynomial(k, r, form.exp), r), scale
 
 
 def _exp_of_negative(k: Builder, x: Value) -> Value:
-    # At the bound the exponent field is 0, and so is the result.
-    excess, scale = _reduce(k, k.greater(x, -88.0), 127)
+    excess, scale = _reduce(k, k.greater(x, _FORMATS[x.type.bits].exp_bounds[0]))
     return k.fma(excess, scale, scale)
 
 
 def exp(k: Builder, x: Value) -> Value:
-    # 2^128 is no float, so large results are made at half their size.
-    large = x > 1.0
-    excess, scale = _reduce(k, k.lesser(k.greater(x, -88.0), 89.0), 127)
-    scale = k.select(large, k.reinterpret(k.reinterpret(scale, I32) - (1 << 23), F32), scale)
+    # The last power of two is no float, so large results are made at half their size.
+    form, large = _FORMATS[x.type.bits], x > 1.0
+    excess, scale = _reduce(k, k.lesser(k.greater(x, form.exp_bounds[0]), form.exp_bounds[1]))
+    halved = k.reinterpret(k.reinterpret(scale, form.integer) - (1 << form.fraction), x.type)
+    scale = k.select(large, halved, scale)
     result = k.fma(excess, scale, scale)
     return k.select(large, result + result, result)
 
 
 def expm1(k: Builder, x: Value) -> Value:
-    return k.select(k.intrinsic("fabs", x) < 0.34, k.fma(x * x, _polynomial(k, x, _EXP), x), exp(k, x) - 1.0)
+    near_zero = k.intrinsic("copysign", k.fma(x * x, _polynomial(k, x, _FORMATS[x.type.bits].exp), x), x)
+    return k.select(k.intrinsic("fabs", x) < 0.34, near_zero, exp(k, x) - 1.0)
 
 
 def sigmoid(k: Builder, x: Value) -> Value:
@@ -78,6 +113,10 @@ def sigmoid(k: Builder, x: Value) -> Value:
 
 def tanh(k: Builder, x: Value) -> Value:
     size, square = k.intrinsic("fabs", x), x * x
+    if x.type.bits == 64:
+        excess, scale = _reduce(k, k.greater(size * -2.0, -100.0))
+        less_one = k.fma(excess, scale, scale - 1.0)
+        return k.intrinsic("copysign", less_one / (less_one + 2.0), x)
     small = _exp_of_negative(k, size * -2.0)
     near_zero = k.fma(size * square, _polynomial(k, square, _TANH), size)
     return k.intrinsic("copysign", k.select(size < 0.6, near_zero, (1.0 - small) / (1.0 + small)), x)
@@ -85,14 +124,14 @@ def tanh(k: Builder, x: Value) -> Value:
 
 def log(k: Builder, x: Value) -> Value:
     # x = m 2^n with m between sqrt(1/2) and sqrt(2).
-    root_half = 0x3F3504F3
-    bits = k.reinterpret(x, I32) - root_half
-    n, m = k.cast(bits >> 23, F32), k.reinterpret((bits & 0x7FFFFF) + root_half, F32)
+    form = _FORMATS[x.type.bits]
+    bits = k.reinterpret(x, form.integer) - form.root_half
+    n = k.cast(k.cast(bits >> form.fraction, Type("i", 32)), x.type)
+    m = k.reinterpret((bits & (1 << form.fraction) - 1) + form.root_half, x.type)
     s = (m - 1.0) / (m + 1.0)
     square, twice = s * s, s + s
-    result = k.fma(
-        n, _LN2_HIGH, k.fma(n, _LN2_LOW, k.fma(twice * square, _polynomial(k, square, _LOG), twice))
-    )
+    result = k.fma(twice * square, _polynomial(k, square, form.log), twice)
+    result = k.fma(n, form.ln2[0], k.fma(n, form.ln2[1], result))
     result = k.select(x > 0.0, result, k.select(x.equals(0.0), k.constant(-math.inf, x.type), math.nan))
     return k.select(x.equals(math.inf), x, result)
 
@@ -101,6 +140,28 @@ def log1p(k: Builder, x: Value) -> Value:
     # The quotient makes up for what the sum rounded away.
     total = x + 1.0
     return k.select(total.equals(1.0) | x.equals(math.inf), x, log(k, total) * (x / (total - 1.0)))
+
+
+def _sine(k: Builder, x: Value, quarters: int) -> tuple[Value, Value]:
+    """Of the angle and some quarter turns more."""
+    wide, rounder = k.cast(x, _F64), _FORMATS[64].rounder
+    shifted = k.fma(wide, 2 / math.pi, rounder)
+    for part in _HALF_PI[: 2 if x.type.bits == 32 else 3]:
+        wide = k.fma(shifted - rounder, -part, wide)
+    r, terms = k.cast(wide, x.type), 4 if x.type.bits == 32 else 8
+    square, quadrant = r * r, k.cast(k.reinterpret(shifted, I64), _FORMATS[x.type.bits].integer) + quarters
+    sine = k.intrinsic("copysign", k.fma(r * square, _polynomial(k, square, _SIN[-terms:]), r), r)
+    value = k.select(
+        (quadrant & 1).equals(0), sine, k.fma(square, _polynomial(k, square, _COS[-terms:]), 1.0)
+    )
+    return k.select((quadrant & 2).equals(0), value, -value), k.intrinsic("fabs", x) < _LARGEST_ANGLE
+
+
+def _power(k: Builder, x: Value, y: Value) -> tuple[Value, Value]:
+    """Of float32, through float64."""
+    product = k.cast(y, _F64) * log(k, k.cast(x, _F64))
+    is_positive = k.reinterpret(x, _FORMATS[32].integer) >= 0
+    return k.cast(exp(k, product), x.type), is_positive & product.equals(product)
 
 
 def _erfc_of_size(k: Builder, size: Value) -> Value:
@@ -120,3 +181,9 @@ def erf(k: Builder, x: Value) -> Value:
 
 
 FUNCTIONS = {function.__name__: function for function in (exp, expm1, sigmoid, tanh, log, log1p, erf, erfc)}
+#: These also say in which lanes their result is right.
+PARTIAL_FUNCTIONS: dict[str, Callable[..., tuple[Value, Value]]] = {
+    "sin": lambda k, x: _sine(k, x, 0),
+    "cos": lambda k, x: _sine(k, x, 1),
+    "pow": _power,
+}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorlet.compiler.frontend.values import ListOutline, TracedList, UnsupportedList
-from tensorlet.compiler.symbols import DTYPES, Symbol, elementwise, full, lift, reshape, take, update
+from tensorlet.compiler.symbols import Symbol, elementwise, full, is_compiled, lift, reshape, take, update
 from tensorlet.core import shapes
 from tensorlet.core.facts import Fact
 from tensorlet.ops.lists import shape_argument
@@ -44,7 +44,7 @@ def _length_of(number: int) -> Any:
 
 def _with_items(held: TracedList, shape: shapes.Shape) -> TracedList:
     """The list with a buffer, for elements that fit `shape`."""
-    _demand(held.dtype.numpy in DTYPES, f"a list of {held.dtype.name}")
+    _demand(is_compiled(held.dtype.numpy), f"a list of {held.dtype.name}")
     shape = shapes.merge(held.element_shape, shape)
     if held.items is not None:
         _demand(shapes.compatible(shape, held.items.shape[1:]), "elements of several shapes")
@@ -112,7 +112,7 @@ def _pop_back(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: A
 
 def _stored(tracer: Tracer, held: TracedList, index: Any, item: Any, length: Any) -> TracedList:
     """The list with this length, and with the item at an index below that."""
-    if held.dtype.numpy not in DTYPES:
+    if not is_compiled(held.dtype.numpy):
         _demand(held.element_shape in (None, getattr(item, "shape", ())), "elements of several shapes")
         outline = item if isinstance(item, ListOutline) else getattr(item, "outline", None)
         return held._replace(length=length, outlines=held.outlines | {outline})
@@ -190,7 +190,7 @@ def _zeros_like(tracer: Tracer, attrs: dict[str, Any], held: Any) -> TracedList:
 def _sum(first: TracedList, second: TracedList) -> TracedList:
     length = _known_length(first)
     _demand((first.dtype, length) == (second.dtype, _known_length(second)), "adding lists that differ")
-    _demand(first.dtype.numpy in DTYPES, f"a list of {first.dtype.name}")
+    _demand(is_compiled(first.dtype.numpy), f"a list of {first.dtype.name}")
     shape = shapes.merge(first.element_shape, second.element_shape)
     terms = [held.items[:length] for held in (first, second) if held.items is not None and length]
     _demand(len({term.shape for term in terms}) < 2, "elements of several shapes")

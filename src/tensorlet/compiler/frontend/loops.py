@@ -21,12 +21,12 @@ from tensorlet.compiler.frontend.values import (
 )
 from tensorlet.compiler.rewrites import substitute
 from tensorlet.compiler.symbols import (
-    DTYPES,
     Symbol,
     Unsupported,
     broadcast,
     carried,
     in_order,
+    is_compiled,
     lift,
     loop,
     reshape,
@@ -47,7 +47,7 @@ _SHALLOW = 64
 
 
 def tensor_of(part: Any) -> Symbol:
-    if part is None or part.dtype not in DTYPES:
+    if part is None or not is_compiled(part.dtype):
         raise Unsupported("a loop or a branch that changes a string, a handle or a variable with no value")
     if not part.size:
         raise Unsupported("a loop or a branch that changes an empty tensor")

@@ -221,8 +221,8 @@ class Namespace:
         if not (indices.size and target.size):
             return target
         updates = broadcast(symbols.astype(updates, target.dtype), (*indices.shape, *target.shape[1:]))
-        if target.dtype == BOOL and how != "update":
-            raise Unsupported("combining bools")
+        if how != "update" and (target.dtype == BOOL or symbols.is_half(target.dtype)):
+            raise Unsupported(f"combining elements of {target.dtype}")
         return symbols.update(target, reshape(indices, -1), updates, _COMBINING[how])
 
     def scatter_add(self, target: Any, indices: Any, updates: Any) -> Symbol:

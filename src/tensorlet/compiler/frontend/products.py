@@ -15,11 +15,14 @@ from tensorlet.compiler.symbols import (
     Unsupported,
     broadcast,
     full,
+    is_half,
     lift,
     make,
+    narrowed,
     permute,
     reshape,
     take,
+    widened,
 )
 
 
@@ -28,10 +31,10 @@ def product(left: Symbol, right: Symbol, shape: Sequence[int], batch: int = 1, r
 
     `rows_hint` is the rows of one example: tiles that suit it suit every batch size.
     """
-    if left.dtype != FLOAT32 or right.dtype != FLOAT32:
+    if left.dtype != right.dtype or left.dtype not in (FLOAT32, np.float64):
         raise Unsupported(f"a product of {left.dtype}")
     if not (left.size and right.size):
-        return full(shape, 0, FLOAT32)
+        return full(shape, 0, left.dtype)
     columns = right.shape[-1]
     depth = right.size // (batch * columns)
     rows = left.size // (batch * depth)
@@ -39,7 +42,7 @@ def product(left: Symbol, right: Symbol, shape: Sequence[int], batch: int = 1, r
         # A vector of columns would be nearly empty, so the depth goes in vectors.
         terms = reshape(left, (batch, rows, depth)) * reshape(right, (batch, 1, depth))
         return reshape(reduce("sum", terms, 2), shape)
-    return make("product", (left, right), (batch, rows, depth, rows_hint or rows, False), shape, FLOAT32)
+    return make("product", (left, right), (batch, rows, depth, rows_hint or rows, False), shape, left.dtype)
 
 
 def _sequence_of(x: Symbol) -> Symbol | None:
@@ -68,6 +71,8 @@ def _hoisted(a: Symbol, b: Symbol) -> Symbol | None:
 
 def matmul(a: Any, b: Any) -> Symbol:
     a, b = lift(a), lift(b)
+    if is_half(a.dtype):
+        return narrowed(matmul(widened(a), widened(b)), a, b)
     if b.ndim == 1:
         return matmul(a, b[:, None])[..., 0]
     if a.ndim == 1:

@@ -9,11 +9,27 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tensorlet.compiler.kernels.loops import COMBINE, identity
-from tensorlet.compiler.symbols import Symbol, astype, constant, elementwise, full, lift, make, reshape
+from tensorlet.compiler.symbols import (
+    Symbol,
+    Unsupported,
+    assemble,
+    astype,
+    constant,
+    elementwise,
+    full,
+    is_half,
+    lift,
+    make,
+    narrowed,
+    reshape,
+    take,
+    widened,
+)
 
 #: A longer run is reduced in two stages, which keeps sums accurate and gives the threads something to share.
 _LONGEST_RUN = 1 << 15
 _STAGE = 1024
+_MOST_PASSES = 16
 
 
 def _in_stages(kind: str, x: Symbol, axes: tuple[int, ...]) -> Symbol:
@@ -31,6 +47,8 @@ def _in_stages(kind: str, x: Symbol, axes: tuple[int, ...]) -> Symbol:
 
 def reduce(kind: str, x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Symbol:
     x = lift(x) if dtype is None else astype(x, dtype)
+    if is_half(x.dtype):
+        return narrowed(reduce(kind, widened(x), axis, keepdims), x)
     named = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     axes = tuple(sorted(index for index in named if x.shape[index] != 1))
     shape = [
@@ -65,3 +83,22 @@ def first_extreme(kind: str, x: Any, axis: int | None = None, keepdims: bool = F
     return astype(
         reduce("min", elementwise("where", found, positions, x.shape[axis]), axis, keepdims), np.int64
     )
+
+
+def top_k(x: Any, k: int, index_dtype: Any) -> list[Symbol]:
+    """The greatest values along the last axis and their indices, found one by one. NaN is the greatest."""
+    x, wide = lift(x), widened(lift(x))
+    if not (x.ndim and 0 < k <= min(x.shape[-1], _MOST_PASSES) and x.size):
+        raise Unsupported("a top_k of many values")
+    length, least = x.shape[-1], identity("max", wide.dtype)
+    positions, pieces = constant(np.arange(length, dtype=np.int32)), []
+    is_free: Any = constant(True)
+    for rank in range(k):
+        best = reduce("max", elementwise("where", is_free, wide, least), -1, keepdims=True)
+        found = ((wide == best) | (wide != wide)) & is_free
+        index = reduce("min", elementwise("where", found, positions, length), -1, keepdims=True)
+        is_free = is_free & (positions != index)
+        pieces.append((index, [0] * (x.ndim - 1) + [rank], [1] * x.ndim))
+    indices = assemble((*x.shape[:-1], k), pieces)
+    rows = np.arange(0, x.size, length).reshape(*x.shape[:-1], 1)
+    return [take(reshape(x, -1), indices + rows, 0), astype(indices, index_dtype)]

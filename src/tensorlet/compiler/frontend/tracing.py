@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler.frontend import branches, lists, loops, slices
+from tensorlet.compiler.frontend import branches, lists, loops, reductions, slices
 from tensorlet.compiler.frontend.namespace import Namespace
 from tensorlet.compiler.frontend.values import (
     ListOutline,
@@ -20,7 +20,7 @@ from tensorlet.compiler.frontend.values import (
     UnsupportedList,
 )
 from tensorlet.compiler.recipes import known_value
-from tensorlet.compiler.symbols import DTYPES, Symbol, Unsupported, astype, constant, in_order, lift
+from tensorlet.compiler.symbols import Symbol, Unsupported, astype, constant, in_order, is_compiled, lift
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import QUIET, box
 from tensorlet.core.resources import VariableState
@@ -88,6 +88,8 @@ class Tracer:
 
     def _apply_kernel(self, instruction: Instruction, values: list[Any]) -> list[Any]:
         bound, op = instruction.bound, instruction.bound.op
+        if op.name == "TopKV2" and isinstance(values[0], Symbol) and not values[1].shape:
+            return reductions.top_k(values[0], self.known(values[1]).item(), bound.output_dtypes[1].numpy)
         if not op.portable:
             return bound.run([self.known(value) for value in values])
         all_known = (
@@ -102,7 +104,9 @@ class Tracer:
             return bound.run(values)
         kernel, is_static = bound.kernel(self.xp), [item.name in op.static for item in bound.input_arguments]
         arguments = [
-            constant(value) if not static and type(value) is np.ndarray and value.dtype in DTYPES else value
+            constant(value)
+            if not static and type(value) is np.ndarray and is_compiled(value.dtype)
+            else value
             for static, value in zip(is_static, values)
         ]
         moves = op.name in slices.RULES and any(

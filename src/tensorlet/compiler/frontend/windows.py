@@ -24,10 +24,12 @@ from tensorlet.compiler.symbols import (
     full,
     lift,
     make,
+    narrowed,
     pad,
     permute,
     reshape,
     view,
+    widened,
 )  # fmt: skip
 
 Padding = Sequence[Sequence[int]]
@@ -97,8 +99,8 @@ def _windowed(kind: str, x: Symbol, axes: list[Axis], weights: Symbol | None = N
 
 
 def pool(kind: str, x: Any, window: Sequence[int], strides: Sequence[int], padding: Padding) -> Symbol:
-    x = lift(x)
-    return _windowed(kind, x, _axes(x, window, strides, padding, [1] * len(window)))
+    wide = widened(lift(x))
+    return narrowed(_windowed(kind, wide, _axes(wide, window, strides, padding, [1] * len(window))), x)
 
 
 def _without_zero_padding(x: Symbol, padding: Padding) -> tuple[Symbol, Padding]:

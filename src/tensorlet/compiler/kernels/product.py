@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tensorlet.compiler import expressions
-from tensorlet.compiler.codegen.builder import BYTE, F32, Builder, Value, Variable
+from tensorlet.compiler.codegen.builder import BYTE, Builder, Type, Value, Variable
 from tensorlet.compiler.expressions import Expression
 from tensorlet.compiler.kernels.access import Epilogue, Walk, offset, walk
 from tensorlet.compiler.layout import Dims, Layout, refine, split, strides_over
@@ -63,6 +63,7 @@ def choose_tile(target: Target, rows: int, columns: int, scattered: bool, packed
 
 
 class Product(NamedTuple):
+    element: Type
     tile: Tile
     columns: int
     left_batch: Walk
@@ -81,10 +82,10 @@ class Product(NamedTuple):
     epilogue: Epilogue
 
     def emit(self, call: Call) -> None:
-        k, lanes = call.k, call.target.lanes
+        k, lanes = call.k, call.target.holding(self.element.bits // 8).lanes
         width = self.tile.vectors * lanes
         results = self.epilogue.addresses(call)
-        left, right = call.address(F32), call.address(F32)
+        left, right = call.address(self.element), call.address(self.element)
         rows, block_rows, prefetch_step = call.integers(3)
         # A unit is one block of rows against one panel. These turn its number into the three indices.
         divisors = [call.integers(2) for _ in range(3)]
@@ -128,7 +129,9 @@ class _Unit(NamedTuple):
         ]
         block = kernel.depth_block or extent
         waiting = (
-            k.scratch(F32, (_MOST_WAITING_ROWS + height) * len(masks) * lanes) if kernel.depth_block else None
+            k.scratch(kernel.element, (_MOST_WAITING_ROWS + height) * len(masks) * lanes)
+            if kernel.depth_block
+            else None
         )
         with k.loop(0, extent, block) as start:
             stop: Any = k.lesser(start + block, extent) if waiting else extent
@@ -163,7 +166,7 @@ class _Unit(NamedTuple):
         kernel, k, lanes = self.kernel, self.k, self.lanes
         even, lines = len(kernel.left_rows) < 2, range(kernel.tile.rows)
         starts = [self.left + offset(row + line, kernel.left_rows) for line in ([0] if even else lines)]
-        sums = [k.variable(0.0, F32.times(lanes)) for _ in range(len(lines) * len(masks))]
+        sums = [k.variable(0.0, kernel.element.times(lanes)) for _ in range(len(lines) * len(masks))]
         size, left_stride, right_stride = kernel.depth[-1]
         blocked = kernel.depth_block if len(kernel.depth) == 1 else 0
         unrolled = next(n for n in (4, 3, 2, 1) if size % n == 0 and blocked % n == 0 and n * len(sums) <= 64)
@@ -208,7 +211,7 @@ class _Unit(NamedTuple):
                 pointers = epilogue.step(self.results, first, 1, row, line)
                 epilogue.finish(self.call, pointers, values[line * count : (line + 1) * count], masks)
             return
-        spilled = k.scratch(F32, len(values) * lanes)
+        spilled = k.scratch(self.kernel.element, len(values) * lanes)
         for number, value in enumerate(values):
             k.store(spilled + number * lanes, value)
         with k.loop(0, self.kernel.tile.rows) as line:
@@ -233,11 +236,13 @@ def shared_depth(left: Dims, right: Dims, depth: int) -> tuple[tuple[int, int, i
     )
 
 
-def _block_rows(machine: Machine, sizes: Sizes, tile: Tile, panels: int, by_rows: bool, blocked: bool) -> int:
+def _block_rows(
+    machine: Machine, sizes: Sizes, itemsize: int, tile: Tile, panels: int, by_rows: bool, blocked: bool
+) -> int:
     """A block's rows stay in cache while the panels pass. Large weights should pass few times."""
     cache = machine.target.cache
-    small_weights = sizes.depth * sizes.columns * 4 <= cache // 2
-    most = (cache // 16 if small_weights else cache // 2) // (sizes.depth * 4)
+    small_weights = sizes.depth * sizes.columns * itemsize <= cache // 2
+    most = (cache // 16 if small_weights else cache // 2) // (sizes.depth * itemsize)
     most = max(min(most, 96) if small_weights else most, 8 * tile.rows)
     if blocked:
         most = min(most, _MOST_WAITING_ROWS) if by_rows else _MOST_WAITING_ROWS
@@ -260,7 +265,7 @@ def plan(
 ) -> Step:
     """`left` is [batch, rows, depth]. `right` is [batch, depth, columns], or in panels if it is packed."""
     batch, rows, depth, columns = sizes
-    lanes = machine.target.lanes
+    lanes = machine.target.holding(itemsize := left.dtype.itemsize).lanes
     width = tile.vectors * lanes
     panels = -(-columns // width)
     left_groups: Any = split(left.dims, (batch, rows, depth))
@@ -270,26 +275,26 @@ def plan(
     loops = shared_depth(left_groups[2], right_groups[2], depth)
     assert loops, "the scheduler copies an operand that does not fit"
 
-    depth_block, panel_bytes = 0, depth * width * 4
+    depth_block, panel_bytes = 0, depth * width * itemsize
     if rows > tile.rows and panel_bytes > _PANEL_BYTES * 3 // 2 and loops[0][0] > 1:
         pieces = -(-panel_bytes // _PANEL_BYTES)
         depth_block = -(-loops[0][0] // pieces)
         depth_block += -depth_block % 4 if len(loops) == 1 else 0
-    weights = right.size * 4
+    weights = right.size * itemsize
     # Each thread gets its own rows, or else its own share of the weights.
     by_rows = rows * depth > depth * columns or panels * batch == 1
-    block_rows = _block_rows(machine, sizes, tile, panels, by_rows, depth_block > 0)
+    block_rows = _block_rows(machine, sizes, itemsize, tile, panels, by_rows, depth_block > 0)
     blocks = -(-rows // block_rows)
     order = ("batch", "block", "panel") if by_rows else ("batch", "panel", "block")
     counts = {"batch": batch, "block": blocks, "panel": panels}
     below = {name: math.prod(counts[inner] for inner in order[order.index(name) + 1 :]) for name in order}
-    prefetch_step = -(-width * 4 * tile.rows // block_rows)
+    prefetch_step = -(-width * itemsize * tile.rows // block_rows)
     streams = packed and rows > tile.rows and weights > machine.target.cache // 16
     prefetches = -(-prefetch_step // 16) if streams else 0
 
     epilogue, results = Epilogue.of(expression, output, (batch, rows, columns))
     kernel = Product(
-        tile, columns, walk(left_groups[0]), walk(left_groups[1]), walk(right_groups[0]), loops,
+        Type.of(left.dtype), tile, columns, walk(left_groups[0]), walk(left_groups[1]), walk(right_groups[0]), loops,
         depth * width if packed else width, packed, depth_block, prefetches, epilogue,
     )  # fmt: skip
     arguments = [*results, left, right, rows, block_rows, prefetch_step]

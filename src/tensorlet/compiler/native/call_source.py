@@ -87,7 +87,7 @@ def generate(
     passed = set()
     for number, (kind, detail, *rest) in enumerate(program.arguments):
         if kind == "result":
-            names[f"d{number}"] = dtype = np.dtype(rest[0])
+            names[f"d{number}"] = dtype = rest[0]
             make = "aligned" if math.prod(detail) * dtype.itemsize >= _ALIGNED_FROM else "empty"
             results.append(f"a{number} = {make}({detail}, d{number})")
         elif kind == "variable":

@@ -64,7 +64,7 @@ def _identity(recipe: Recipe, variables: Sequence[Any], large_constant: Callable
 
 
 def _size(recipe: Recipe) -> int:
-    size = math.prod(recipe[-1].shape) * np.dtype(recipe[-1].dtype).itemsize
+    size = math.prod(recipe[-1].shape) * recipe[-1].dtype.itemsize
     return size + -size % 64
 
 

@@ -20,10 +20,7 @@ _LIST_OPS = frozenset(
 )
 #: What the gradient of a loop does with a list of lists.
 _NESTED_LIST_OPS = frozenset({"EmptyTensorList", "TensorListPushBack", "TensorListGetItem"})
-COMPILED_DTYPES = frozenset(d for d in dtypes.ALL if d.kind in ("int", "uint", "bool", "resource")) | {
-    dtypes.float32,
-    dtypes.float64,
-}
+COMPILED_DTYPES = frozenset(d for d in dtypes.ALL if d.kind in ("int", "uint", "bool", "float", "resource"))
 
 Refused = Callable[[Instruction], bool]
 
@@ -72,7 +69,9 @@ def _classify(listing: Listing, refused: Refused, is_body: bool = False) -> tupl
     for instruction in listing.instructions:
         bound, op = instruction.bound, instruction.bound.op
         foldable = not (bound.state or bound.functions or op.wants_site or touches_lists(bound))
-        may_fold = foldable and is_body and all(dtype.is_integer for dtype in bound.input_dtypes)
+        suits_body = foldable and is_body and all(dtype.is_integer for dtype in bound.input_dtypes)
+        # On its own, NumPy does it as quickly.
+        suits_body |= is_body and op.name == "TopKV2"
         foldable = foldable and all(slot in early for slot in instruction.inputs)
         if op.name in _CONTROL_FLOW:
             able = all(map(_is_compiled, bound.functions))
@@ -83,7 +82,7 @@ def _classify(listing: Listing, refused: Refused, is_body: bool = False) -> tupl
             data = [dtype for slot, dtype in zip(instruction.inputs, bound.input_dtypes) if slot not in early]
             able = (
                 foldable
-                or may_fold
+                or suits_body
                 or (
                     op.portable
                     and not op.wants_site
