@@ -193,6 +193,9 @@ class _Links:
             return result
         except BaseException as error:
             self._withdraw(error)
+            if isinstance(error, errors.UnavailableError) and (cause := self._abort()):
+                # The member that is gone may have left because of another.
+                raise methods.copy_of(cause) from None
             raise
         finally:
             seat.is_taken, seat.aborts = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from tensorlet.core import errors
@@ -34,6 +35,8 @@ DETAILS = "grpc-status-details-bin"
 _STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
 # A status travels in a header, and gRPC drops headers past 8 KB.
 _LONGEST_MESSAGE = 2000
+#: gRPC's own words for the calls that a stopping server, or a closing channel, drops. No op was cancelled.
+_DROPPED = re.compile(r"CANCELLED|Cancelling all calls|Channel closed!|.*RST_STREAM.*")
 
 
 def message_class(method: str, suffix: str) -> Any:
@@ -81,6 +84,8 @@ def abort(call: Any, error: errors.OpError) -> None:
 
 def error_from(code: int, message: str, details: bytes, origin: str) -> errors.OpError:
     """The error for the status of a call that this process made to `origin`."""
+    if code == errors.CANCELLED and _DROPPED.fullmatch(message):
+        code, message = errors.UNAVAILABLE, "The task is stopping, or the connection to it was closed."
     payloads = protos.parse_binary(protos.GrpcPayloadContainer, details, origin).payloads
     return make_error(code, f"{message} [from {origin}]", dict(payloads))
 
