@@ -1,15 +1,21 @@
 """Workers that come, go, die and freeze."""
 
+import ctypes
 import signal
+import socket
+import struct
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from cluster.programs.processes import free_addresses
+from cluster.programs.processes import eventually, free_addresses
 from cluster.programs.scenarios import LARGE, W0, W1, A
 from numpy.testing import assert_array_equal
 
 import tensorlet as tf
 from tensorlet import extend
+from tensorlet.cluster import server as servers
 
 
 def remote_tasks():
@@ -123,6 +129,58 @@ def test_training_survives_the_replacement_of_a_worker(workers, processes, conne
     tf.train.Checkpoint(variables=variables).restore(path).assert_consumed()
     train(variables, range(4, 8))
     np.testing.assert_allclose(np.array(variables), np.array(expected), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It loses packets with a socket filter.")
+def test_a_connection_that_alone_is_cut_is_an_error_and_is_made_again(workers, connect, monkeypatch):
+    monkeypatch.setenv("TENSORLET_CLUSTER_TIMEOUT", "1.5")
+    connect(workers[0])
+    variable = variable_on(W0)
+    assert_array_equal(variable, A)
+    drop_all, attach_filter = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0)), 26
+    variable.handle.home._stream._call.link._socket.setsockopt(
+        socket.SOL_SOCKET, attach_filter, struct.pack("HP", 1, ctypes.addressof(drop_all))
+    )
+    with pytest.raises(tf.errors.DeadlineExceededError, match=r"task:0 .* cut off"):
+        variable.numpy()
+    assert_array_equal(variable, A)
+
+
+def test_an_idle_client_does_not_hold_up_a_worker_that_stops(serve, connect, monkeypatch):
+    monkeypatch.setattr(servers, "_GRACE_SECONDS", 40)
+    connect(server := serve())
+    variable = variable_on(W0)
+    assert_array_equal(variable, A)
+    with ThreadPoolExecutor() as pool:
+        eventually(pool.submit(server.stop).done)
+    with pytest.raises(tf.errors.UnavailableError, match="task:0"):
+        variable.numpy()
+
+
+def test_calls_that_a_stopping_worker_drops_find_it_unavailable(serve, connect):
+    def call_until_it_fails(peer):
+        with pytest.raises(tf.errors.UnavailableError, match="task:0"):
+            while True:
+                answers.append(peer.devices(patient=False))
+
+    for _ in range(5):
+        connect(server := serve())
+        answers, peer = [], variable_on(W0).handle.home.peer
+        with ThreadPoolExecutor() as pool:
+            callers = pool.map(call_until_it_fails, [peer] * 4)
+            eventually(answers.__len__)
+            server.stop()
+            list(callers)
+
+
+def test_a_restarted_worker_says_so(serve, connect):
+    connect(server := serve())
+    variable = variable_on(W0)
+    assert_array_equal(variable, A)
+    server.stop()
+    serve(address=server.address)
+    with pytest.raises(tf.errors.AbortedError, match=r"task:0 .* restarted"):
+        variable.numpy()
 
 
 def test_a_frozen_worker_is_named_and_sigterm_ends_it_cleanly(processes, connect, monkeypatch):

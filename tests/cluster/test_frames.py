@@ -98,6 +98,7 @@ def test_a_server_that_is_stopping_may_finish_the_call():
     call = Pair().call
     assert call.receive(frames._frame(7, 0, 0, struct.pack(">II", 2**31 - 1, 0))) == []
     assert call.receive(frames._frame(0, 0, 1, framed(b"done"))) == [b"done"] and call.end is None
+    assert call.is_closing
 
 
 ENDINGS = {

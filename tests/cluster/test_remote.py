@@ -167,6 +167,27 @@ def test_the_worker_frees_what_the_client_drops(serve, connect):
     assert not server._server.worker._contexts
 
 
+def test_device_filters_limit_what_a_worker_is_told_of(serve, connect):
+    servers, filters = [serve(index) for index in range(3)], tf.config.experimental.ClusterDeviceFilters()
+
+    def tasks_seen_by(server):
+        [held] = server._server.worker._contexts.values()
+        return sorted({tf.DeviceSpec.from_string(device.name).task for device in held._cluster_devices})
+
+    filters.set_device_filters("worker", 0, ["/job:worker/task:2", "/job:ps"])
+    filters.set_device_filters("worker", 1, ["/job:ps"])
+    connect(*servers, cluster_device_filters=filters)
+    assert list(map(tasks_seen_by, servers)) == [[0, 2], [1], [0, 1, 2]]
+    scenarios.variables(tf)
+    scenarios.function_across_tasks(tf)
+    filters.set_device_filters("worker", 1, "/job:ps")
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"filters of .*task:1"):
+        connect(servers[0], cluster_device_filters=filters)
+    assert W1 in {device.name for device in tf.config.list_logical_devices()}
+    connect(*servers)
+    assert list(map(tasks_seen_by, servers)) == [[0, 1, 2]] * 3
+
+
 def test_an_idle_context_expires_unless_its_client_lives(serve, context):
     server = serve()
     server_def = tf.train.ServerDef(

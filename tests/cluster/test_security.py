@@ -13,6 +13,8 @@ import tensorlet as tf
 from tensorlet.cluster.wire.methods import PATHS
 from tensorlet.formats import protos
 
+CERTIFY = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+
 
 @pytest.fixture
 def setting(monkeypatch):
@@ -23,10 +25,7 @@ def setting(monkeypatch):
 def make_certificates(folder):
     """One self-signed certificate is both the authority and the task's own."""
     folder.mkdir()
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=test "
-        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-    )
+    command = f"{CERTIFY} -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
     subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
     (folder / "ca.pem").write_bytes((folder / "cert.pem").read_bytes())
     return folder
@@ -81,6 +80,20 @@ def test_mutual_tls(serve, connect, setting, tmp_path):
     scenarios.variables(tf)
 
 
+@pytest.mark.parametrize(("host", "name"), [("localhost", "DNS:localhost"), ("127.0.0.1", "IP:127.0.0.1")])
+def test_tls_from_an_intermediate_authority_with_a_token(serve, connect, setting, tmp_path, host, name):
+    for options in (
+        "-subj /CN=root -keyout root.key -out root.pem",
+        "-subj /CN=middle -CA root.pem -CAkey root.key -keyout ca.key -out ca.pem",
+        f"-subj /CN=task -CA ca.pem -CAkey ca.key -addext subjectAltName={name} -keyout key.pem -out cert.pem",
+    ):
+        subprocess.run(f"{CERTIFY} {options}".split(), cwd=tmp_path, check=True, capture_output=True)
+    setting("tls", tmp_path)
+    setting("token", "with spaces: and %20")
+    connect(*[serve(index, f"{host}:0") for index in range(2)])
+    scenarios.dtypes(tf)
+
+
 def test_callers_reach_only_the_allowed_folders(serve, connect, setting, tmp_path):
     for name in ("readable", "writable", "private"):
         (tmp_path / name).mkdir()
@@ -108,9 +121,21 @@ def test_callers_reach_only_the_allowed_folders(serve, connect, setting, tmp_pat
             remotely("readable/file", "readable/file")
 
 
-def test_a_loaded_model_cannot_escape_its_rights_through_a_worker(serve, connect, tmp_path):
+def read_with_a_reader(path):
+    queue = tf.raw_ops.FIFOQueueV2(component_types=[tf.string])
+    tf.raw_ops.QueueEnqueueV2(handle=queue, components=[path])
+    return tf.raw_ops.ReaderReadV2(reader_handle=tf.raw_ops.WholeFileReaderV2(), queue_handle=queue)[1]
+
+
+def read_descriptors(path):
+    names = {"message_type": "a", "field_names": ["b"], "output_types": [tf.int32]}
+    return tf.raw_ops.DecodeProtoV2(bytes=[b""], descriptor_source=path, **names)[0]
+
+
+@pytest.mark.parametrize("read", [tf.io.read_file, read_with_a_reader, read_descriptors], ids=range(3))
+def test_a_loaded_model_cannot_escape_its_rights_through_a_worker(serve, connect, tmp_path, read):
     module = tf.Module()
-    module.read = tf.function(lambda: tf.io.read_file(str(tmp_path / "private")), input_signature=[])
+    module.read = tf.function(lambda: read(str(tmp_path / "private")), input_signature=[])
     tf.saved_model.save(module, str(tmp_path / "model"))
     loaded = tf.saved_model.load(str(tmp_path / "model"))
     connect(serve())

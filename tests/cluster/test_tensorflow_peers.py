@@ -30,7 +30,7 @@ def test_every_mix_of_clients_workers_and_members(outcomes):
     """One test, so that parallel test runs start the processes only once."""
     expected = {}
     for mix in ("tensorlet to TensorFlow", "tensorlet to one of each"):
-        expected[mix] = NAMES
+        expected[mix] = [*NAMES, "errors_in_a_pipeline"]
     for mix in ("TensorFlow to tensorlet", "TensorFlow to one of each"):
         expected[mix] = [*NAMES, "packed_variables"]
     for index in range(3):

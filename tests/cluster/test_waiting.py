@@ -1,10 +1,12 @@
 """Who reads a device's stream of ops: many threads, nobody, a signal handler, a forked child."""
 
+import itertools
 import os
 import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from cluster.programs.processes import eventually
 from cluster.programs.scenarios import W0, W1
 
 import tensorlet as tf
+from tensorlet.cluster.client import stream
 from tensorlet.cluster.wire.link import Link
 
 
@@ -101,12 +104,81 @@ def test_an_interrupt_that_loses_a_reply_fails_it_and_shifts_no_other(workers, c
         assert int(tf.add(2, 3)) == 5
 
 
+def with_a_signal_at(point, handler, action):
+    """Python runs handlers as a function begins and after a call into C. Gives whether that point was reached."""
+    points = itertools.count()
+
+    def watch(frame, event, argument):
+        if (
+            event in ("call", "c_return")
+            and frame.f_code.co_filename == stream.__file__
+            and next(points) == point
+        ):
+            handler()
+
+    sys.setprofile(watch)
+    try:
+        action()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        sys.setprofile(None)
+    return next(points) > point
+
+
+@pytest.mark.parametrize("raises", [False, True])
+def test_a_signal_at_any_point_gives_no_op_the_reply_of_another(workers, connect, raises):
+    connect(*workers)
+    sent = {}
+
+    def send(number):
+        with tf.device(W0):
+            sent[number] = tf.add(number, 0)
+
+    def send_or_be_refused():
+        with suppress(tf.errors.FailedPreconditionError):
+            send(-1)
+
+    def action():
+        send(1), send(2), send(3), int(sent[3])
+
+    for point in itertools.count():
+        was_reached = with_a_signal_at(point, interrupt if raises else send_or_be_refused, action)
+        send(4)
+        for number, tensor in sent.items():
+            with suppress(*[tf.errors.CancelledError] * raises):
+                assert int(tensor) == number
+        assert int(sent[4]) == 4
+        sent.clear()
+        if not was_reached:
+            break
+    assert point > 30
+
+
+def test_a_signal_handler_may_send_an_op_while_a_function_is_registered(workers, connect, soon):
+    connect(*workers)
+    waiting, seen = collective(W0, [1.0], 4), []
+
+    def handler():
+        with tf.device(W0):
+            seen.append(tf.raw_ops.Rint(x=1.2))
+        collective(W1, [2.0], 4)
+
+    soon(handler)
+    with tf.device(W0):
+        assert tf.function(lambda x: x * x)(waiting).numpy() == [9]
+    assert float(seen[0]) == 1
+
+
 FORKING = """
-import os, sys, tensorlet as tf
+import os, sys, threading, tensorlet as tf
 tf.config.experimental_connect_to_host(sys.argv[1])
 with tf.device("/job:worker/task:0"):
     variable = tf.Variable(1)
 assert int(variable) == 1
+lock, step = variable.handle.home._stream._lock, threading.Barrier(2)
+threading.Thread(target=lambda: (lock.acquire(), step.wait(), step.wait(), lock.release())).start()
+step.wait()
 if not (child := os.fork()):
     for _ in range(2):
         try:
@@ -114,6 +186,7 @@ if not (child := os.fork()):
         except tf.errors.FailedPreconditionError as error:
             print("forked" in error.message, flush=True)
     os._exit(0)
+step.wait()
 os.waitpid(child, 0)
 print(int(variable.assign_add(1)))
 """

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tensorlet.core import errors
+from tensorlet.core.device_names import DeviceSpec, as_spec
 from tensorlet.formats import protos
 
 #: How a tensorlet task describes its devices, which tells it from a TensorFlow one.
@@ -62,7 +63,23 @@ def read_server_def(server_def: Any) -> Any:
     if read.protocol not in ("grpc", ""):
         raise errors.NotFoundError(f"The protocol '{read.protocol}' is not supported: only 'grpc' is.")
     addresses_in(read.cluster)
+    device_filters_in(read)
     return read
+
+
+def device_filters_in(server_def: Any) -> dict[Task, list[DeviceSpec]]:
+    """For each task that has filters, the patterns of the other tasks' devices that it may see."""
+    found = {}
+    for job in server_def.cluster_device_filters.jobs:
+        for number, listed in job.tasks.items():
+            task = Task(job.name, number)
+            try:
+                found[task] = list(map(as_spec, listed.device_filters))
+            except ValueError as error:
+                raise errors.InvalidArgumentError(
+                    f"The device filters of {task} must be a list of device names: {error}"
+                ) from None
+    return found
 
 
 def own_task(server_def: Any) -> Task:

@@ -58,12 +58,28 @@ def packed_variables(tf):
         assert float(read_both()) == 21
 
 
+def errors_in_a_pipeline(tf):
+    """Each error ends the stream to a TensorFlow worker, and the ops behind it must then run exactly once."""
+    with tf.device(scenarios.W0):
+        count = tf.Variable(0)
+        results = [(count.assign_add(1), tf.gather([5, 6], n % 3) + n)[1] for n in range(12)]
+    for n, result in enumerate(results):
+        if n % 3 == 2:
+            assert "= 2" in scenarios.raises(tf.errors.InvalidArgumentError, result.numpy)
+        else:
+            assert int(result) == 5 + n % 3 + n
+    assert int(count) == 12
+
+
 def drive(module, mixes):
     """The second mix replaces one worker of the first."""
     tf = importlib.import_module(module)
     for mix, addresses in json.loads(mixes).items():
         tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec({"worker": addresses}))
-        for scenario in scenarios.ALL + [packed_variables] * (module == "tensorflow"):
+        for scenario in [
+            *scenarios.ALL,
+            packed_variables if module == "tensorflow" else errors_in_a_pipeline,
+        ]:
             try:
                 scenario(tf)
                 report(mix, scenario.__name__)

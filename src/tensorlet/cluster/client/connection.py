@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tensorlet.cluster.client.device import RemoteDevice
 from tensorlet.cluster.client.operations import client_ids
 from tensorlet.cluster.settings import Settings
-from tensorlet.cluster.spec import Task, addresses_in, own_task
+from tensorlet.cluster.spec import Task, addresses_in, device_filters_in, own_task
 from tensorlet.cluster.wire.peers import Peer
 from tensorlet.core import errors
 from tensorlet.core.device_names import as_spec
@@ -31,12 +31,7 @@ class _Link(NamedTuple):
 
 def _visible_to(task: Task, server_def: Any, attributes: Sequence[Any]) -> list[Any]:
     """The devices that a task's filters let it see."""
-    jobs = [
-        job
-        for job in server_def.cluster_device_filters.jobs
-        if job.name == task.job and task.number in job.tasks
-    ]
-    filters = [as_spec(name) for job in jobs for name in job.tasks[task.number].device_filters]
+    filters = device_filters_in(server_def).get(task, [])
     allowed = [as_spec(str(task)), *filters]
     return [each for each in attributes if not filters or any(f.matches(as_spec(each.name)) for f in allowed)]
 

@@ -42,7 +42,8 @@ class Handle:
         self.value: EagerTensor | None = None
 
     def __del__(self, field: Any = encoding.field) -> None:
-        if self._releases is not None and self.reply.error is None:
+        # TensorFlow fails a request that frees what it never had, such as the output of an op that was not sent.
+        if self._releases is not None and self.reply.is_done and self.reply.error is None:
             self._releases.append(field(3, field(1, self.name)))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import secrets
 import threading
 import weakref
@@ -17,23 +18,12 @@ from tensorlet.formats import protos
 from tensorlet.graph import attributes
 from tensorlet.graph.exporting import LibraryWriter, library_to_proto
 from tensorlet.graph.function import Function
+from tensorlet.graph.ir import Node
 from tensorlet.graph.support import reachable_nodes
 
-_FILE_OPS = frozenset(
-    [
-        "MatchingFiles",
-        "MergeV2Checkpoints",
-        "ReadFile",
-        "WriteFile",
-        "Restore",
-        "RestoreSlice",
-        "RestoreV2",
-        "Save",
-        "SaveSlices",
-        "SaveV2",
-        "InitializeTableFromTextFile",
-        "InitializeTableFromTextFileV2",
-    ]
+_FILE_OPS = re.compile(
+    r"MatchingFiles|MergeV2Checkpoints|(Read|Write)File|Restore(Slice|V2)?|Save(Slices|V2)?"
+    r"|InitializeTableFromTextFile(V2)?|ReaderRead(UpTo)?(V2)?"
 )
 
 
@@ -52,6 +42,15 @@ def worker_ids(position: int, tasks: int) -> Iterator[int]:
     return itertools.chain.from_iterable(itertools.repeat(range(first, first + share)))
 
 
+def _uses_files(node: Node) -> bool:
+    descriptors = node.attrs.get("descriptor_source") or "local://"
+    return (
+        bool(_FILE_OPS.fullmatch(node.type))
+        or str(node.attrs.get("output_stream")).startswith("file:")
+        or not str(descriptors).startswith(("local://", "bytes://"))
+    )
+
+
 def _check_movable(function: Function) -> None:
     for node in reachable_nodes(function):
         if "PyFunc" in node.type:
@@ -59,8 +58,7 @@ def _check_movable(function: Function) -> None:
                 f"'{node.name}' calls Python code of this process, and cannot run on another task. "
                 "Place it on this task with tf.device."
             )
-        uses_files = node.type in _FILE_OPS or str(node.attrs.get("output_stream")).startswith("file:")
-        if uses_files and not getattr(node.rights, "places_nodes", node.rights is None):
+        if _uses_files(node) and not getattr(node.rights, "places_nodes", node.rights is None):
             raise errors.PermissionDeniedError(
                 f"A loaded model may not run '{node.name}' ({node.type}) on another task, "
                 "where its limits on file access would not hold."
@@ -90,7 +88,8 @@ class Describer:
         self._stream, self._device_name = stream, device_name
         self._registered: weakref.WeakKeyDictionary[Function, str] = weakref.WeakKeyDictionary()
         self._described: weakref.WeakKeyDictionary[Bound, bytes] = weakref.WeakKeyDictionary()
-        self._lock = threading.Lock()
+        # A signal handler may send an op while its thread waits for a registration.
+        self._lock = threading.RLock()
 
     def _register(self, function: Function) -> str:
         if function in self._registered:

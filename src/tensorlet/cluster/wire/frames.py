@@ -47,6 +47,7 @@ class CallFrames:
         self._limit, self._origin = max_message_bytes, origin
         #: Why the call is over, once it is.
         self.end: errors.OpError | None = None
+        self.is_closing = False
         #: The buffers to write to the connection, in order.
         self.output: deque[Any] = deque()
         self._unframed: deque[Any] = deque()
@@ -146,7 +147,7 @@ class CallFrames:
         if len(self._block) > _MOST_HEADER_BYTES:
             raise ValueError("its headers are too long")
         if flags & _END_HEADERS:
-            self._headers = dict(self._decoder.decode(self._block))
+            self._headers = {str(name): str(value) for name, value in self._decoder.decode(self._block)}
             if self._is_last_block or self._headers.get(":status") != "200":
                 self.end = self._status()
 
@@ -192,6 +193,7 @@ class CallFrames:
     def _on_go_away(self, flags: int, stream: int, payload: bytes) -> None:
         """A server that is stopping in good order first finishes the calls that it has taken."""
         last_taken, code = struct.unpack_from(">II", payload)
+        self.is_closing = True
         if code or not last_taken:
             reason = payload[8:].decode(errors="replace") or f"HTTP/2 code {code}"
             self.end = errors.UnavailableError(f"{self._origin} closed the connection: {reason}.")

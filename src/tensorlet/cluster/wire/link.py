@@ -5,11 +5,10 @@ grpcio passes each message through several threads, and that was most of a small
 
 from __future__ import annotations
 
-import os
+import math
 import select
 import socket
 import ssl
-import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -21,8 +20,27 @@ from tensorlet.cluster.wire.frames import CallFrames
 from tensorlet.core import errors
 
 _READ_BYTES, _SEALED_BYTES = 1 << 16, 1 << 18
+#: The most seconds that Linux takes between keep-alive probes.
+_LONGEST_PERIOD = 32767
 #: A C program that embeds Python may not be ignoring SIGPIPE.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
+
+
+def _tune(connection: socket.socket, timeout: float) -> None:
+    """A router may forget this connection alone, while the task goes on answering on others."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    probes = 4
+    period = min(math.ceil(timeout / (probes + 1)), _LONGEST_PERIOD)
+    options = {
+        "TCP_NODELAY": 1,
+        "TCP_KEEPIDLE" if hasattr(socket, "TCP_KEEPIDLE") else "TCP_KEEPALIVE": period,
+        "TCP_KEEPINTVL": period,
+        "TCP_KEEPCNT": probes,
+        "TCP_USER_TIMEOUT": min(math.ceil(1000 * timeout), 2**31 - 1),
+    }
+    for name, value in options.items():
+        with suppress(AttributeError, OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 class _Tls:
@@ -70,12 +88,21 @@ class Link:
         self._rest: Any = b""
         #: A byte on the second wakes a `wait` that began before there was a rest.
         self._alarm: tuple[socket.socket, ...] = ()
-        _links.add(self)
 
     @property
     def end(self) -> errors.OpError | None:
         """Why the call is over, once it is."""
         return self._frames.end
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether the other side only waits for this call to end."""
+        return self._frames.is_closing
+
+    def _silence(self) -> errors.OpError:
+        return errors.DeadlineExceededError(
+            f"{self._origin} has not answered for {self._timeout:g} s: it is frozen or cut off."
+        )
 
     def _fail(self, error: errors.OpError) -> None:
         self._frames.end = self._frames.end or error
@@ -87,15 +114,13 @@ class Link:
         try:
             self._alarm = socket.socketpair()
             connection = socket.create_connection((host, port), self._timeout)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            _tune(connection, self._timeout)
             self._tls = _Tls(self._tls_context, host, connection) if self._tls_context else None
             for each in (connection, *self._alarm):
                 each.setblocking(False)
             self._socket, connection = connection, None
         except TimeoutError:
-            self._fail(errors.DeadlineExceededError(
-                f"{self._origin} has not answered for {self._timeout:g} s: it is frozen or cut off."
-            ))  # fmt: skip
+            self._fail(self._silence())
         except (OSError, ValueError) as error:
             self._fail(errors.UnavailableError(f"Cannot connect to {self._origin}: {error}."))
         finally:
@@ -127,6 +152,8 @@ class Link:
             if not had_rest:
                 with suppress(OSError):
                     self._alarm[1].send(b"!", _NO_SIGNAL)
+        except TimeoutError:
+            self.abort(self._silence())
         except OSError:
             # The next read finds the end, after whatever the other side said first.
             self._rest = b""
@@ -142,6 +169,8 @@ class Link:
             self._fail(errors.UnavailableError(f"{self._origin} closed the connection."))
         except BlockingIOError:
             pass
+        except TimeoutError:
+            self._fail(self._silence())
         except OSError as error:
             self._fail(errors.UnavailableError(f"The connection to {self._origin} is lost: {error}."))
         return []
@@ -169,20 +198,3 @@ class Link:
     def close(self) -> None:
         for each in filter(None, (self._socket, *self._alarm)):
             each.close()
-
-
-_links: weakref.WeakSet[Link] = weakref.WeakSet()
-
-
-def _disown_links() -> None:
-    """A forked child must neither take its parent's replies nor keep the connections open."""
-    for link in list(_links):
-        link._fail(
-            errors.FailedPreconditionError(
-                f"A forked process cannot use its parent's connection to {link._origin}."
-            )
-        )
-        link.close()
-
-
-os.register_at_fork(after_in_child=_disown_links)

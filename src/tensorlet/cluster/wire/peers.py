@@ -51,11 +51,14 @@ class Peer:
     def _closed(self) -> errors.OpError:
         return errors.UnavailableError(f"The connection to {self} has been closed.")
 
+    def forked(self) -> errors.OpError:
+        return errors.FailedPreconditionError(
+            f"A forked process cannot use its parent's connection to {self}."
+        )
+
     def _check_process(self) -> None:
         if os.getpid() != self._process:
-            raise errors.FailedPreconditionError(
-                f"A forked process cannot use its parent's connection to {self}."
-            )
+            raise self.forked()
 
     def stream(self) -> Link:
         """A StreamingEnqueue, still to be connected."""
