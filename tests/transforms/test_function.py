@@ -421,3 +421,26 @@ def test_shapes_are_not_inferred_from_inputs_of_the_wrong_dtype():
     with tf.Graph().as_default():
         [filled] = tf.graph_util.import_graph_def(proto, return_elements=["filled:0"])
     assert filled.shape.rank is None
+
+
+def test_arguments_with_equal_trace_types_share_a_trace():
+    class Kind(tf.types.experimental.TraceType):
+        def __init__(self, size):
+            self.size = size
+
+        def __eq__(self, other):
+            return self.size == other.size
+
+        def __hash__(self):
+            return self.size
+
+    class Box:
+        def __init__(self, size):
+            self.size = size
+
+        def __tf_tracing_type__(self, context):
+            return Kind(self.size)
+
+    double = tf.function(lambda box: 2 * box.size)
+    assert [int(double(Box(size))) for size in (1, 2, 1)] == [2, 4, 2]
+    assert double.experimental_get_tracing_count() == 2

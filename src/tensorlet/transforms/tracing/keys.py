@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import weakref
 from collections.abc import Sequence
 from types import MethodType
@@ -53,6 +54,16 @@ class VariableSpec(TypeSpec):
 
     def _from_components(self, components: Sequence[Any]) -> Variable:
         return Variable.from_handle(components[0], self.dtype, self.shape.plain, trainable=self.trainable)
+
+
+class TraceType(abc.ABC):
+    """What an argument's `__tf_tracing_type__` returns. Calls share a trace if their types are equal."""
+
+    @abc.abstractmethod
+    def __eq__(self, other: object) -> bool: ...
+
+    @abc.abstractmethod
+    def __hash__(self) -> int: ...
 
 
 class UnknownArgument:

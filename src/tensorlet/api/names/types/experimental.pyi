@@ -1,4 +1,5 @@
 from tensorlet.transforms.tracing.concrete import ConcreteFunction as ConcreteFunction
+from tensorlet.transforms.tracing.keys import TraceType as TraceType
 from tensorlet.transforms.tracing.polymorphic import Function as _GenericFunction
 from tensorlet.transforms.tracing.polymorphic import Function as _PolymorphicFunction
 
