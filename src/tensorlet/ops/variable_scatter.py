@@ -29,6 +29,8 @@ _COMBINERS = {
 
 def distinct_rounds(indices: Array) -> list[Any]:
     """Splits the positions of a vector into rounds, in order, so that no index repeats within a round."""
+    if len(indices) < 2:
+        return [slice(None)]
     order = np.argsort(indices, kind="stable")
     ordered = indices[order]
     ranks = np.arange(len(indices)) - np.searchsorted(ordered, ordered)

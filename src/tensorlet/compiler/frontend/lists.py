@@ -156,6 +156,16 @@ def _stack(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any)
     return items[: _known_length(held)]
 
 
+def _concat(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any, _: Any) -> list[Any]:
+    _demand(
+        not _checked(held, attrs).has_gaps or shapes.is_known(held.element_shape),
+        "elements of unknown length",
+    )
+    items = _stack(tracer, attrs, held, element_shape)
+    _demand(items.ndim > 1, "joining scalars")
+    return [reshape(items, (-1, *items.shape[2:])), np.full(len(items), items.shape[1], np.int64)]
+
+
 def _demand_every(tracer: Tracer, held: TracedList, indices: Any) -> None:
     _demand(tracer.known(indices).tolist() == list(range(_known_length(held))), "a part of a list")
 
@@ -223,6 +233,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "TensorListPushBack": _push_back,
     "TensorListPopBack": _pop_back,
     "TensorListStack": _stack,
+    "TensorListConcatV2": _concat,
     "TensorListGather": _gather,
     "TensorListScatterIntoExistingList": _scatter_into,
     "TensorListLength": lambda tracer, attrs, held: _checked(_unset(held), attrs).length,

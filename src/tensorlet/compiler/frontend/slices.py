@@ -16,6 +16,7 @@ from tensorlet.compiler.rewrites import rewrite
 from tensorlet.compiler.symbols import (
     Symbol,
     astype,
+    broadcast,
     elementwise,
     full,
     lift,
@@ -24,6 +25,8 @@ from tensorlet.compiler.symbols import (
     take,
     update,
 )
+from tensorlet.core.indexing import MASKS
+from tensorlet.ops.array.slicing import embedded, strided_index
 
 if TYPE_CHECKING:
     from tensorlet.compiler.frontend.tracing import Tracer
@@ -171,6 +174,23 @@ def _slice(tracer: Tracer, attrs: dict[str, Any], kernel: Any, x: Any, begin: An
     moving = {axis: _span(tracer, starts[axis], int(size[axis]), 1, x.shape[axis]) for axis in axes}
     fixed = np.array([0 if axis in moving else start for axis, start in enumerate(starts)], size.dtype)
     return kernel(_taken(x, moving), fixed, size)
+
+
+def replaced(tracer: Tracer, attrs: dict[str, Any], x: Any, *rest: Any) -> Symbol:
+    """`x` with a value in place of a slice. `rest` is the bounds and then the value."""
+    *bounds, value = rest
+    moving, bounds = _moving_axes(tracer, attrs, x.shape, bounds) or ({}, list(map(tracer.known, bounds)))
+    parts = [lift(x)]
+    for axis, positions in moving.items():
+        parts.append(take(parts[-1], positions, axis))
+    part, index = parts.pop(), strided_index(*bounds, tuple(attrs[name] for name in MASKS))  # type: ignore[call-arg]
+    is_new = np.zeros(part.shape, bool)
+    is_new[index] = True
+    new = embedded(tracer.xp, broadcast(value, is_new[index].shape), list(part.shape), index)
+    part = new if is_new.all() else elementwise("where", is_new, new, part)
+    for axis, positions in reversed(moving.items()):
+        part = update(parts.pop(), positions, part, axis=axis)
+    return part
 
 
 #: Each takes the op's kernel and inputs. It gives None if the op needs to know the bounds after all.

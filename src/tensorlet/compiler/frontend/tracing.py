@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler.frontend import branches, lists, loops, reductions, slices
+from tensorlet.compiler.frontend import branches, lists, loops, slices, stand_ins
 from tensorlet.compiler.frontend.namespace import Namespace
 from tensorlet.compiler.frontend.values import (
     ListOutline,
@@ -88,8 +88,9 @@ class Tracer:
 
     def _apply_kernel(self, instruction: Instruction, values: list[Any]) -> list[Any]:
         bound, op = instruction.bound, instruction.bound.op
-        if op.name == "TopKV2" and isinstance(values[0], Symbol) and not values[1].shape:
-            return reductions.top_k(values[0], self.known(values[1]).item(), bound.output_dtypes[1].numpy)
+        if op.name in stand_ins.RULES and (op.state or any(isinstance(value, Symbol) for value in values)):
+            results = QUIET.copy().run(stand_ins.RULES[op.name], self, bound, *values)
+            return list(map(_settled, results, bound.output_dtypes))
         if not op.portable:
             return bound.run([self.known(value) for value in values])
         all_known = (

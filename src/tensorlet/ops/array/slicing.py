@@ -193,7 +193,7 @@ def _(grad: Any, input_like: Like, begin: Any, end: Any, strides: Any, bound: Bo
     return raw.StridedSliceGrad(*bounds, grad, **_masks_of(bound))
 
 
-def _embedded(xp: Namespace, part: Array, shape: list[int], index: tuple[Any, ...]) -> Array:
+def embedded(xp: Namespace, part: Array, shape: list[int], index: tuple[Any, ...]) -> Array:
     """Zeros of the given shape with `part` at the index, made by padding so that it can be compiled."""
     items = [item for item in _per_axis(index, len(shape)) if item is not None]
     ranges = [
@@ -230,7 +230,7 @@ def strided_slice_grad(
     if (expected := _indexed_shape(tuple(sizes), index)) != tuple(dy.shape):
         raise ValueError(f"shape of dy was {list(dy.shape)} instead of {list(expected)}")
     if xp is not host:
-        return _embedded(xp, dy, sizes, index)
+        return embedded(xp, dy, sizes, index)
     result = np.zeros(sizes, dy.dtype)
     result[index] = dy
     return result

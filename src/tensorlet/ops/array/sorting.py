@@ -44,12 +44,31 @@ def _descending_keys(x: Array) -> Array:
     return ~(bits ^ ((bits >> (8 * x.itemsize - 1)) & np.iinfo(bits.dtype).max))
 
 
+def _top_of_long_rows(rows: Array, k: int) -> Array | None:
+    """The greatest of k groups are k values, so nothing below them counts. None if that rules out too little."""
+    count, length = rows.shape
+    groups = max(4 * k, 256)
+    if length < 8 * groups or not count or rows.dtype.kind not in "fiu":
+        return None
+    maxima = rows[:, : length - length % groups].reshape(count, -1, groups).max(axis=1)
+    # A NaN is not below the bound, so it stays in.
+    bounds = np.partition(maxima, -k, axis=1)[:, -k, None]
+    is_out = rows < bounds
+    if np.count_nonzero(is_out) < rows.size * 0.9:
+        return None
+    row, column = np.divmod(np.flatnonzero(~is_out), length)
+    order = np.lexsort((_descending_keys(rows[row, column]), row))
+    return column[order[np.searchsorted(row, np.arange(count))[:, None] + np.arange(k)]]
+
+
 def top_k(x: Array, k: int) -> list[Array]:
     """The greatest values along the last axis, in order, and their indices. Of equal ones the first wins."""
     shape = _top_shape(x.shape, k)
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
     if k == 1:
         indices = rows.argmax(axis=1)[:, None]
+    elif k and (found := _top_of_long_rows(rows, k)) is not None:
+        indices = found
     elif x.itemsize > 4:
         indices = _descending_keys(rows).argsort(axis=1, kind="stable")[:, :k]
     else:

@@ -14,10 +14,13 @@ _SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _CONTROL_FLOW = frozenset({"While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase"})
 _LIST_VERBS = """
     Reserve FromTensor GetItem SetItem PushBack PopBack Stack Gather ScatterIntoExistingList Length ElementShape
+    ConcatV2
 """
 _LIST_OPS = frozenset(
     {"EmptyTensorList", "AddN", "ZerosLike", *(f"TensorList{verb}" for verb in _LIST_VERBS.split())}
 )
+#: The starts of the names of ops that the compiler has stand-ins for.
+_STOOD_IN_FOR = ("TopKV2", "ResourceScatter", "ResourceStridedSliceAssign", "TensorStridedSliceUpdate")
 #: What the gradient of a loop does with a list of lists.
 _NESTED_LIST_OPS = frozenset({"EmptyTensorList", "TensorListPushBack", "TensorListGetItem"})
 COMPILED_DTYPES = frozenset(d for d in dtypes.ALL if d.kind in ("int", "uint", "bool", "float", "resource"))
@@ -70,8 +73,7 @@ def _classify(listing: Listing, refused: Refused, is_body: bool = False) -> tupl
         bound, op = instruction.bound, instruction.bound.op
         foldable = not (bound.state or bound.functions or op.wants_site or touches_lists(bound))
         suits_body = foldable and is_body and all(dtype.is_integer for dtype in bound.input_dtypes)
-        # On its own, NumPy does it as quickly.
-        suits_body |= is_body and op.name == "TopKV2"
+        suits_body |= is_body and op.name.startswith(_STOOD_IN_FOR)
         foldable = foldable and all(slot in early for slot in instruction.inputs)
         if op.name in _CONTROL_FLOW:
             able = all(map(_is_compiled, bound.functions))

@@ -360,10 +360,7 @@ class _Sum:
                 after.append(total([loop.variable(first[-1]._fact.without_value()), grad]))
             return
         self.dtypes = grad.dtype, dtypes.int64
-        first += [
-            raw.TensorListPushBack(_empty_list(Fact(part.dtype)), part)
-            for part in _no_rows(tensor, grad.dtype)
-        ]
+        first += [_empty_list(Fact(dtype)) for dtype in self.dtypes]
         with loop.body.as_default():
             after += [
                 raw.TensorListPushBack(loop.variable(_list_fact(Fact(part.dtype))), part)
@@ -373,11 +370,12 @@ class _Sum:
     def result(self, outputs: Sequence[Any]) -> Any:
         if not self.is_sparse:
             return outputs[self.start]
+        sizes, any_rows = _sizes(self.tensor), convert_to_tensor([-1], dtypes.int64)
+        parts = raw.ConcatV2([any_rows, sizes[1:]], 0), any_rows
         values, indices = (
-            raw.TensorListConcat(items, element_dtype=dtype)[0]
-            for items, dtype in zip(outputs[self.start :], self.dtypes)
+            raw.TensorListConcatV2(items, part, convert_to_tensor([], dtypes.int64), element_dtype=dtype)[0]
+            for items, part, dtype in zip(outputs[self.start :], parts, self.dtypes)
         )
-        sizes = _sizes(self.tensor)
         shape = sizes._fact.as_shape()
         values.set_shape(shape and (None, *shape[1:]))
         indices.set_shape([None])

@@ -1,0 +1,73 @@
+"""Lowerings for ops that are as quick on NumPy by themselves, but would keep a loop around them from compiling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.compiler.frontend import reductions, slices
+from tensorlet.compiler.frontend.values import TracedVariable
+from tensorlet.compiler.symbols import Symbol, Unsupported, broadcast, lift
+from tensorlet.core.binding import Bound
+from tensorlet.ops.array.gathering import check_indices
+from tensorlet.ops.array.scattering import combine_rows, scatter_nd
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.frontend.tracing import Tracer
+
+#: A program changes a copy of a variable, where NumPy changes a few rows in place.
+_MOST_COPIED_ELEMENTS = 1 << 20
+
+
+def _value_of(handle: Any, updates: Any) -> Symbol:
+    variable = handle[()] if handle.shape == () else None
+    if not isinstance(variable, TracedVariable) or variable.read().dtype != updates.dtype:
+        raise Unsupported("a handle that is no variable of this dtype")
+    if variable.value.size > _MOST_COPIED_ELEMENTS:
+        raise Unsupported("a change to a part of a large variable")
+    return variable.value
+
+
+def _scatter(how: str, tracer: Tracer, bound: Bound, handle: Any, indices: Any, updates: Any) -> list[Any]:
+    value, indices = _value_of(handle, updates), lift(indices)
+    shape = (*indices.shape, *value.shape[1:])
+    if not value.ndim or updates.shape not in ((), shape):
+        raise ValueError("the updates do not fit")
+    check_indices(tracer.xp, indices, len(value))
+    handle[()].write(combine_rows(tracer.xp, how, value, indices, broadcast(updates, shape)))
+    return []
+
+
+def _scatter_nd(how: str, tracer: Tracer, bound: Bound, handle: Any, indices: Any, updates: Any) -> list[Any]:
+    value, indices = _value_of(handle, updates), lift(indices)
+    indices = indices[:, None] if indices.ndim == 1 else indices
+    handle[()].write(
+        scatter_nd(tracer.xp, how, value, indices, lift(updates), bound.attrs["bad_indices_policy"])
+    )
+    return []
+
+
+def _assign_slice(tracer: Tracer, bound: Bound, handle: Any, *rest: Any) -> list[Any]:
+    handle[()].write(slices.replaced(tracer, bound.attrs, _value_of(handle, rest[-1]), *rest))
+    return []
+
+
+def _top_k(tracer: Tracer, bound: Bound, x: Any, k: Any) -> list[Any]:
+    if k.shape:
+        raise ValueError("k must be a scalar")
+    return reductions.top_k(x, tracer.known(k).item(), np.dtype(bound.output_dtypes[1].numpy))
+
+
+_COMBINERS = ("Update", "Add", "Sub", "Min", "Max")
+RULES: dict[str, Callable[..., list[Any]]] = {
+    **{f"ResourceScatter{name}": partial(_scatter, name.lower()) for name in (*_COMBINERS, "Mul")},
+    **{f"ResourceScatterNd{name}": partial(_scatter_nd, name.lower()) for name in _COMBINERS},
+    "ResourceStridedSliceAssign": _assign_slice,
+    "TensorStridedSliceUpdate": lambda tracer, bound, *values: [
+        slices.replaced(tracer, bound.attrs, *values)
+    ],
+    "TopKV2": _top_k,
+}
