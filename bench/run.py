@@ -11,7 +11,19 @@ from pathlib import Path
 import catalogue
 import engines
 import report
-from sections import batches, c_abi, corpus, eager, importing, inference, remote, startup, text, training
+from sections import (
+    batches,
+    c_abi,
+    corpus,
+    eager,
+    importing,
+    inference,
+    loops,
+    remote,
+    startup,
+    text,
+    training,
+)
 
 #: A section is a function from the options to a `report.Table`, or to None where it has nothing to run.
 SECTIONS = {
@@ -21,6 +33,7 @@ SECTIONS = {
     "batches": batches.run,
     "eager": eager.run,
     "training": training.run,
+    "loops": loops.run,
     "remote": remote.run,
     "corpus": corpus.run,
     "text": text.run,
