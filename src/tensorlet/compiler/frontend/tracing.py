@@ -23,6 +23,7 @@ from tensorlet.compiler.recipes import known_value
 from tensorlet.compiler.symbols import Symbol, Unsupported, astype, constant, in_order, is_compiled, lift
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import QUIET, box
+from tensorlet.core.binding import Bound
 from tensorlet.core.resources import VariableState
 from tensorlet.graph.function import Function
 from tensorlet.graph.listing import Instruction, Listing, listing_of
@@ -86,6 +87,18 @@ class Tracer:
             raise Unsupported("a size or a branch that depends on data")
         raise NeedsValues({leaf.params for leaf in leaves})
 
+    def _run_kernel(self, bound: Bound, values: list[Any]) -> list[Any]:
+        kernel, rule = bound.kernel(self.xp), slices.RULES.get(bound.op.name)
+        is_static = [item.name in bound.op.static for item in bound.input_arguments]
+        arguments = [
+            constant(x) if not static and type(x) is np.ndarray and is_compiled(x.dtype) else x
+            for static, x in zip(is_static, values)
+        ]
+        moves = rule and any(isinstance(x, Symbol) for x in itertools.compress(values, is_static))
+        if rule and moves and (results := rule(self, bound.attrs, kernel, *arguments)):
+            return results
+        return kernel(*(self.known(x) if static else x for static, x in zip(is_static, arguments)))
+
     def _apply_kernel(self, instruction: Instruction, values: list[Any]) -> list[Any]:
         bound, op = instruction.bound, instruction.bound.op
         if op.name in stand_ins.RULES and (op.state or any(isinstance(value, Symbol) for value in values)):
@@ -103,21 +116,8 @@ class Tracer:
             and sum(value.size for value in values) <= _SMALL // 4
         ):
             return bound.run(values)
-        kernel, is_static = bound.kernel(self.xp), [item.name in op.static for item in bound.input_arguments]
-        arguments = [
-            constant(value)
-            if not static and type(value) is np.ndarray and is_compiled(value.dtype)
-            else value
-            for static, value in zip(is_static, values)
-        ]
-        moves = op.name in slices.RULES and any(
-            isinstance(x, Symbol) for x in itertools.compress(values, is_static)
-        )
         try:
-            results = moves and QUIET.copy().run(slices.RULES[op.name], self, bound.attrs, kernel, *arguments)
-            if not results:
-                arguments = [self.known(x) if static else x for static, x in zip(is_static, arguments)]
-                results = QUIET.copy().run(kernel, *arguments)
+            results = QUIET.copy().run(self._run_kernel, bound, values)
         except Unsupported:
             if not all_known or op.state:
                 raise
