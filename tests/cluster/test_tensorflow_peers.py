@@ -32,7 +32,7 @@ def test_every_mix_of_clients_workers_and_members(outcomes):
     for mix in ("tensorlet to TensorFlow", "tensorlet to one of each"):
         expected[mix] = [*NAMES, "errors_in_a_pipeline"]
     for mix in ("TensorFlow to tensorlet", "TensorFlow to one of each"):
-        expected[mix] = [*NAMES, "packed_variables"]
+        expected[mix] = [*NAMES, "packed_variables", "parallel_device"]
     for index in range(3):
         expected[f"member {index}"] = [
             "sums",

@@ -58,6 +58,16 @@ def packed_variables(tf):
         assert float(read_both()) == 21
 
 
+def parallel_device(tf):
+    from tensorflow.python.distribute.parallel_device.parallel_device import ParallelDevice
+
+    parallel = ParallelDevice([scenarios.W0, scenarios.W1])
+    packed = parallel.pack([tf.constant(1.0), tf.constant(2.0)])
+    with parallel:
+        doubled = packed * 2
+    assert list(map(float, parallel.unpack(doubled))) == [2, 4]
+
+
 def errors_in_a_pipeline(tf):
     """Each error ends the stream to a TensorFlow worker, and the ops behind it must then run exactly once."""
     with tf.device(scenarios.W0):
@@ -74,12 +84,10 @@ def errors_in_a_pipeline(tf):
 def drive(module, mixes):
     """The second mix replaces one worker of the first."""
     tf = importlib.import_module(module)
+    own = [packed_variables, parallel_device] if module == "tensorflow" else [errors_in_a_pipeline]
     for mix, addresses in json.loads(mixes).items():
         tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec({"worker": addresses}))
-        for scenario in [
-            *scenarios.ALL,
-            packed_variables if module == "tensorflow" else errors_in_a_pipeline,
-        ]:
+        for scenario in scenarios.ALL + own:
             try:
                 scenario(tf)
                 report(mix, scenario.__name__)

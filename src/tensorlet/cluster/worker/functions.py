@@ -15,6 +15,9 @@ from tensorlet.graph import attributes
 from tensorlet.graph.function import Function
 from tensorlet.graph.library import Library
 
+#: TensorFlow's private ops for moving data between memories. On a CPU, all memory is the host's.
+PLAIN_OPS = {"_HostSend": "_Send", "_HostRecv": "_Recv", "_EagerConst": "Identity"}
+
 
 def names_in(node_def: Any) -> Iterator[str]:
     """The names of the functions that a node may call."""
@@ -72,9 +75,7 @@ class Functions:
         for definition in library.function:
             restore_plain_ops(definition)
             for node_def in definition.node_def:
-                # On a CPU, all memory is the host's.
-                if node_def.op in ("_HostSend", "_HostRecv"):
-                    node_def.op = node_def.op.replace("Host", "")
+                node_def.op = PLAIN_OPS.get(node_def.op, node_def.op)
         return Library(library, self._rights)[name]
 
     def library_for(self, node_def: Any) -> Library:

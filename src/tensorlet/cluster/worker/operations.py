@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from tensorlet.cluster.spec import Task
-from tensorlet.cluster.worker.functions import Functions
+from tensorlet.cluster.worker.functions import PLAIN_OPS, Functions
 from tensorlet.core import errors
 from tensorlet.core.arrays import QUIET
 from tensorlet.core.binding import KERNEL_ERRORS
@@ -26,7 +26,7 @@ class Prepared:
     def __init__(
         self, operation: Any, functions: Functions, task: Task, scope: Scope, rights: Rights
     ) -> None:
-        node_def = protos.NodeDef(op=operation.name)
+        node_def = protos.NodeDef(op=PLAIN_OPS.get(operation.name, operation.name))
         for data in operation.attrs:
             entry = protos.parse_binary(protos.RemoteAttribute, data, f"an attribute of {operation.name}")
             node_def.attr[entry.key].CopyFrom(entry.value)
