@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 import tensorlet as tf
 from tensorlet import extend
 from tensorlet.cluster import server as servers
+from tensorlet.cluster.client import stream
 
 
 def remote_tasks():
@@ -192,6 +193,10 @@ def test_a_frozen_worker_is_named_and_sigterm_ends_it_cleanly(processes, connect
     worker.send_signal(signal.SIGSTOP)
     with pytest.raises(tf.errors.DeadlineExceededError, match=r"task:0 .* frozen"):
         variable.numpy()
+    monkeypatch.setattr(stream, "_MOST_ITEMS", 4)
+    with pytest.raises(tf.errors.DeadlineExceededError, match=r"task:0 .* frozen"), tf.device(W0):
+        for _ in range(6):
+            tf.negative(LARGE)
     worker.send_signal(signal.SIGCONT)
     assert_array_equal(variable, LARGE)
     worker.terminate()

@@ -48,6 +48,19 @@ def dtypes(tf):
         assert_array_equal(second.numpy(), value)
 
 
+def large_results(tf):
+    for dtype in (np.float16, np.uint64, np.complex64):
+        value = (
+            np.random.default_rng(0)
+            .integers(1000, size=(1201, 2000 // np.dtype(dtype).itemsize * 2))
+            .astype(dtype)
+        )
+        local = tf.constant(value)
+        with tf.device(W0):
+            transposed = tf.transpose(local)
+        assert_array_equal(transposed.numpy(), value.T, strict=True)
+
+
 def variables(tf):
     with tf.device(W0):
         first, second = tf.Variable(A), tf.Variable(LARGE)
@@ -216,6 +229,7 @@ def error_in_one_part(tf):
 ALL = [
     op,
     dtypes,
+    large_results,
     variables,
     function,
     function_across_tasks,

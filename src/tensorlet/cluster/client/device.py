@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from tensorlet.cluster.client.operations import ID_LIMIT, Describer, item
 from tensorlet.cluster.client.stream import Reply, Stream
 from tensorlet.cluster.wire import encoding
 from tensorlet.cluster.wire.encoding import SMALL_BYTES
-from tensorlet.cluster.wire.peers import Peer
+from tensorlet.cluster.wire.peers import Peer, Watch
 from tensorlet.core import dtypes, errors, facts, registry, shapes
 from tensorlet.core.binding import Bound
 from tensorlet.core.dtypes import DType
@@ -25,6 +29,8 @@ _WAIT = item(sync_remote_executor_for_stream={})
 #: The id that asks for an op's outputs themselves.
 _BY_VALUE = encoding.integer(1, -1)
 _MOST_INFERENCES = 64
+#: A large tensor is read in parts of this size, several at a time to hide the round trips.
+_PART_BYTES, _PARTS_AHEAD = 2 << 20, 4
 
 
 class Handle:
@@ -45,6 +51,10 @@ class Handle:
         # TensorFlow fails a request that frees what it never had, such as the output of an op that was not sent.
         if self._releases is not None and self.reply.is_done and self.reply.error is None:
             self._releases.append(field(3, field(1, self.name)))
+
+
+def _vector(number: int) -> EagerTensor:
+    return EagerTensor(np.array([number], np.int64), dtypes.int64)
 
 
 def _fact_at_hand(tensor: Any) -> Fact:
@@ -162,10 +172,16 @@ class RemoteDevice(Device):
     def _shape_of(self, handle: Handle) -> shapes.Shape:
         return tensors.shape_from_proto(self._stream.result(handle.reply).shape[handle.index])
 
-    def _run_now(self, op_id: bytes, bound: Bound, tensor: DeviceTensor) -> Any:
-        """Runs an op on a finished tensor, ahead of the queue, where a collective may be waiting."""
-        request = self._stream.request_for(self._item(op_id, bound, [tensor]))
-        return self.peer.call("Enqueue", serialized=request).queue_response[0]
+    def _begin_now(self, op_id: bytes, bound: Bound, *inputs: Any) -> Any:
+        """Starts an op on finished tensors, ahead of the queue, where a collective may be waiting."""
+        return self.peer.begin(
+            "Enqueue", serialized=self._stream.request_for(self._item(op_id, bound, inputs))
+        )
+
+    def _run_now(self, op_id: bytes, bound: Bound, *inputs: Any) -> Any:
+        return self.peer.finish(
+            self._begin_now(op_id, bound, *inputs), Watch([self.peer]).check
+        ).queue_response[0]
 
     def _check_movable(self, tensor: Any) -> None:
         if tensor.dtype is dtypes.resource:
@@ -200,8 +216,31 @@ class RemoteDevice(Device):
         if (value := self._value_at_hand(tensor)) is not None:
             return value
         self._check_movable(tensor)
+        dtype, count = tensor.dtype, shapes.count(tensor._shape) or 0
+        if dtype.is_numeric and not dtype.is_quantized and count * dtype.size > 2 * _PART_BYTES:
+            return self._copy_out_in_parts(tensor, count)
         response = self._run_now(_BY_VALUE, registry.lookup("Identity").bind({"T": tensor.dtype}), tensor)
         return encoding.read_tensor(response.tensor[0])
+
+    def _copy_out_in_parts(self, tensor: DeviceTensor, count: int) -> EagerTensor:
+        """gRPC and protobuf copy a message several times, which costs little while it fits the cache."""
+        dtype, flat_id = tensor.dtype, self._new_id()
+        array, step = tensors.allocate((count,), dtype.numpy), _PART_BYTES // dtype.size
+        reshape = registry.lookup("Reshape").bind({"T": dtype, "Tshape": dtypes.int64})
+        self._run_now(flat_id, reshape, tensor, _vector(-1))
+        flat = DeviceTensor(self, Handle(flat_id, 0, _FINISHED, self._stream.releases), dtype, array.shape)
+        cut, watch = registry.lookup("Slice").bind({"T": dtype, "Index": dtypes.int64}), Watch([self.peer])
+        parts = [array[start : start + step] for start in range(0, array.size, step)]
+        calls = (
+            self._begin_now(_BY_VALUE, cut, flat, _vector(number * step), _vector(part.size))
+            for number, part in enumerate(parts)
+        )
+        begun = deque(itertools.islice(calls, _PARTS_AHEAD))
+        for part in parts:
+            begun.extend(itertools.islice(calls, 1))
+            [response] = self.peer.finish(begun.popleft(), watch.check).queue_response
+            part[...] = encoding.read_tensor(response.tensor[0])._array.reshape(part.shape)
+        return EagerTensor(array.reshape(tensor._shape), dtype)
 
     def receive(self, tensor: Any) -> Any:
         tensor = self._bring(tensor)

@@ -107,10 +107,7 @@ class Stream:
     def submit(self, reply: Reply, is_long: bool = False) -> Reply:
         """An item that `is_long` is never held back."""
         if (call := self._call) and (len(call.sent) >= _MOST_ITEMS or call.sent_bytes > _MOST_BYTES):
-            with self._lock:
-                unanswered = call.unanswered()
-            if unanswered:
-                self._wait(unanswered[len(unanswered) // 2])
+            self._wait_for_room(call)
         with self._lock:
             self._check_not_interrupted()
             reply.number = next(self._numbers)
@@ -122,6 +119,15 @@ class Stream:
             else:
                 self._transfer(call, reads=False)
         return reply
+
+    def _wait_for_room(self, call: _Call) -> None:
+        with self._lock:
+            unanswered = call.unanswered()
+        if unanswered:
+            self._wait(middle := unanswered[len(unanswered) // 2])
+            if self._call is not call and isinstance(middle.error, errors.DeadlineExceededError):
+                # Otherwise a program that reads nothing would wait for a frozen task again and again.
+                self._report(unanswered[-1].number, middle.error)
 
     def _open(self) -> _Call:
         call = _Call(self.peer.stream())
