@@ -223,3 +223,103 @@ def test_large_operands_that_are_no_weights_are_packed(columns, narrower, use_ta
         a,
         b,
     )
+
+
+def test_a_list_from_either_branch_has_room_for_all_its_elements():
+    def write(x, n):
+        long, short = tf.TensorArray(tf.float32, 10), tf.TensorArray(tf.float32, 3).write(0, x)
+        written = tf.cond(n > 0, lambda: long, lambda: short).write(7, -x)
+        return written.read(2), written.read(7)
+
+    check_compiled(write, rand(3), count(1))
+
+
+def test_a_loop_does_not_begin_after_a_check_has_failed_in_another():
+    def stuck(step):
+        total = 0
+        for i in tf.range(step + 2):
+            for j in tf.range(step + 1):
+                tf.Assert(step + i + j > 0, ["no step"])
+            reached = step
+            while reached < 5:
+                reached += step
+            total += reached
+        return total
+
+    check_compiled(converted(stuck), count(2))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="no step"):
+        plan_for(converted(stuck), count(0)).run(count(0))
+
+
+def test_a_counter_that_wraps_does_not_number_the_turns():
+    def turn(small, i, total):
+        return (
+            small + 1,
+            i + 1,
+            total + tf.fill([3, 2], tf.cast(i, tf.float32)) @ tf.fill([2, 3], tf.cast(small, tf.float32)),
+        )
+
+    def add_up(total):
+        start = [tf.constant(0, tf.int8), tf.constant(0), total]
+        specs = [tf.TensorSpec(x.shape, x.dtype) for x in start]
+        cond, body = (
+            tf.function(f, autograph=False).get_concrete_function(*specs)
+            for f in (lambda small, i, total: i < 200, lambda *values: turn(*values))
+        )
+        return tf.raw_ops.While(input=start, cond=cond, body=body)
+
+    check_compiled(add_up, rand(3, 3))
+
+
+@pytest.mark.parametrize("rows", [8, 9, 11])
+def test_the_last_batch_of_a_loop_may_be_short(rows):
+    def epoch(x):
+        x, mean = tf.ensure_shape(x, [rows, 3]), tf.zeros([3])
+        for i in tf.range(0, rows, 4):
+            mean = (
+                mean * 0.5 + tf.reduce_mean(x[i : i + 4], 0) + tf.reduce_sum(x[-i // 4 - 3 : -i // 4 - 1], 0)
+            )
+        return mean
+
+    check_compiled(converted(epoch), rand(rows, 3))
+
+
+def test_no_program_is_made_whose_check_is_sure_to_fail():
+    def smooth(x):
+        total = 0.0
+        for i in tf.range(6):
+            total += tf.reduce_sum(x[i - 2 : i])
+        return total
+
+    plan = plan_for(converted(smooth), x := rand(6))
+    assert_close(plan.run(x), plan.reference(x))
+    assert not plan.compilations.instances and "cut short" in str(plan.reasons)
+
+
+def test_a_slice_whose_length_is_an_input():
+    check_compiled(
+        lambda x, n: tf.while_loop(lambda y: y < 9, lambda y: [y + tf.norm(x[:n])], [0.0]), rand(5), count(3)
+    )
+
+
+def test_a_long_chain_of_alternatives_is_compiled():
+    def grade(x, step=0):
+        return x if step == 15 else tf.cond(x < step, lambda: x + step, lambda: grade(x, step + 1))
+
+    check_compiled(lambda x: tf.map_fn(grade, x), rand(20) * 20)
+
+
+def test_lists_that_grow_as_far_as_the_caller_says():
+    def grow(x, turns):
+        x = tf.ensure_shape(x, [2, 3])
+        with tf.GradientTape() as tape:
+            tape.watch(y := x)
+            for _ in tf.range(turns):
+                y = tf.sin(y)
+        rows = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False)
+        for i in tf.range(turns):
+            rows = rows.write(rows.size(), x * tf.cast(i, tf.float32))
+        return tape.gradient(y, x), rows.concat(), rows.write(turns + 2, x).stack()
+
+    plan = check_compiled(converted(grow), x := rand(2, 3), count(4))
+    assert_close(plan.run(x, count(2)), check_compiled(converted(grow), x, count(2)).run(x, count(2)))

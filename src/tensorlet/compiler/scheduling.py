@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from tensorlet.compiler import fusion, lowering, ordering
 from tensorlet.compiler.expressions import Expression
 from tensorlet.compiler.kernels import loops, transpose
@@ -286,6 +288,7 @@ class Scheduler:
                 self._nodes[symbol] = self._covered[-64:]
             if symbol.op == "loop":
                 self._loop(symbol)
+                self._values[symbol] = Expression("constant", symbol.dtype, (), np.array(True))
             elif symbol.op in ("reshape", "view"):
                 self._values[symbol] = (
                     self._view(symbol) if symbol.op == "view" else self.value(symbol.inputs[0])

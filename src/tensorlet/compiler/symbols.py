@@ -6,7 +6,7 @@ reshape, view                         `view` transposes, slices, flips, broadcas
 pad, assemble, copy                   `assemble` fills an array from pieces
 take, update                          places that come from data
 reduce, product, window, winograd...  the work that epilogues are fused behind
-loop, carried, result                 a while loop, and one of its values inside it and after it
+loop, carried, result                 a while loop (true once it is done), and one of its values inside it and after it
 gate                                  its input, but only inside a loop
 """
 

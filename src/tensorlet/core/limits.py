@@ -38,8 +38,8 @@ FOLDED_ELEMENTS = 1 << 16
 FOLDED_BYTES = 256 << 20
 #: The strings that go into an op whose result is worked out while shapes are inferred.
 INFERRED_STRING_BYTES = 1 << 12
-#: Loops and branches inside each other in one compiled program. Each loop doubles the time to trace it.
-COMPILED_DEPTH = 6
+#: Branches inside each other in one compiled program. A loop counts as four, since it doubles the time to trace.
+COMPILED_DEPTH = 24
 #: TensorFlow 1 conditionals, and loops, inside each other that become functions.
 CONDITIONAL_DEPTH = 64
 LOOP_DEPTH = 32

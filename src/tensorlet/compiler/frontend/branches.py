@@ -7,6 +7,7 @@ loop that makes one turn or none, and sees its arguments through gates, which ke
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,7 +32,6 @@ from tensorlet.compiler.symbols import (
     constant,
     elementwise,
     gate,
-    in_order,
     loop,
     result,
     undefined,
@@ -143,7 +143,7 @@ def _trace_all(
             )
             for variable, value in zip(variables, given[count:]):
                 variable.value = value
-            with tracer.block([*tracer.conditions(), condition]) as checks:
+            with tracer.block(tracer.guarded(condition)) as checks:
                 values = [*tracer.call(function, given[:count]), *(variable.value for variable in variables)]
             branches.append(_Branch(condition, number, gates, values, checks))
     finally:
@@ -169,10 +169,16 @@ def _is_setting(selector: Any) -> bool:
     """Whether it is known, or follows from flags alone, such as `training`. Each value is worth a program."""
     if not isinstance(selector, Symbol) or known_value(selector) is not None:
         return True
-    if selector.loops:
-        return False
-    leaves = [item for item in in_order([selector]) if not item.inputs and item.op != "constant"]
-    return all(leaf.op == "input" and leaf.dtype == BOOL and leaf.size == 1 for leaf in leaves)
+    waiting, seen = deque([selector]), set[Symbol]()
+    # Breadth first, since data is nearly always close by, and all that went before may be very much.
+    while waiting:
+        item = waiting.popleft()
+        is_flag = item.op == "input" and item.dtype == BOOL and item.size == 1
+        if item.loops or item.op == "result" or not (item.inputs or is_flag or item.op == "constant"):
+            return False
+        waiting += (source for source in item.inputs if source not in seen)
+        seen.update(item.inputs)
+    return True
 
 
 def _choose(

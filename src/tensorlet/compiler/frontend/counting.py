@@ -114,9 +114,10 @@ class Turns(NamedTuple):
             values[item] = np.asarray(value).astype(item.dtype).reshape(-1)
         return np.broadcast_to(values[symbol], self.most)
 
-    def always(self, condition: Symbol) -> bool:
+    def passed(self, condition: Symbol) -> int | None:
+        """For how many turns a condition holds, if the counters settle that."""
         values = self.values(condition)
-        return values is not None and bool(values.all())
+        return None if values is None else self.most if values.all() else int(values.argmin())
 
     def greatest(self, leaf: Symbol, initial: Symbol, following: Symbol) -> int | None:
         """The most that a carried length can be: a counter, or a running maximum of what counters settle."""
@@ -126,6 +127,17 @@ class Turns(NamedTuple):
         is_maximum = following.op == "maximum" and len(others) == 1
         values = self.values(others[0] if is_maximum else following)
         return None if values is None else max(start.item(), int(values.max()))
+
+
+def bounding_inputs(counters: Mapping[Symbol, Counter], again: Symbol) -> list[Symbol]:
+    """The integer inputs that the loop's condition holds its counters against."""
+    found = []
+    for term in _conjuncts(again):
+        leaves = [item for item in in_order([term]) if not item.inputs and item.op != "constant"]
+        others = [leaf for leaf in leaves if leaf not in counters]
+        if len(others) < len(leaves) and all(x.op == "input" and x.dtype.kind == "i" for x in others):
+            found += others
+    return found
 
 
 def count_turns(counters: Mapping[Symbol, Counter], again: Symbol) -> Turns | None:

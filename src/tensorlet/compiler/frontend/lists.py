@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.compiler.frontend.values import ListOutline, TracedList, UnsupportedList
+from tensorlet.compiler.frontend.values import ListOutline, TracedList, UnsupportedList, are_same
 from tensorlet.compiler.symbols import Symbol, elementwise, full, is_compiled, lift, reshape, take, update
 from tensorlet.core import shapes
 from tensorlet.core.facts import Fact
@@ -33,13 +33,8 @@ def _checked(held: Any, attrs: dict[str, Any]) -> TracedList:
     return held
 
 
-def _known_length(held: TracedList) -> int:
-    _demand(not isinstance(held.length, Symbol), "a list whose length depends on data")
-    return int(held.length)
-
-
-def _length_of(number: int) -> Any:
-    return np.array(number, np.int32)
+def _length_of(number: Any) -> Any:
+    return number if isinstance(number, Symbol) else np.array(number, np.int32)
 
 
 def _with_items(held: TracedList, shape: shapes.Shape) -> TracedList:
@@ -51,7 +46,7 @@ def _with_items(held: TracedList, shape: shapes.Shape) -> TracedList:
         return held
     _demand(shapes.is_known(shape), "a list whose elements have no known shape")
     sizes: Any = shape
-    return held._replace(items=held.blank((max(_known_length(held), 1), *sizes)))
+    return held._replace(items=held.blank((max(held.known_length, 1), *sizes)))
 
 
 def _readable(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
@@ -106,7 +101,7 @@ def _get_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, elem
 def _pop_back(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> list[Any]:
     items = _readable(tracer, attrs, held, element_shape)
     _demand(not held.has_gaps, "popping from a list that may have unset elements")
-    last = held.length - 1 if isinstance(held.length, Symbol) else _length_of(held.length - 1)
+    last = _length_of(held.length - 1)
     return [held._replace(length=last), _element(tracer, held, items, last)]
 
 
@@ -119,6 +114,10 @@ def _stored(tracer: Tracer, held: TracedList, index: Any, item: Any, length: Any
     held = _with_items(held, item.shape)
     if not isinstance(length, Symbol):
         held = held.with_room(int(length))
+    elif length is not held.length and isinstance(index, np.ndarray):
+        held = held.with_room(index.item() + 1)
+    elif length is not held.length and not tracer.is_in_loop:
+        held = held.with_room(len(held.items) + 1)
     elif length is not held.length:
         # A loop makes room for all its turns.
         tracer.xp.require(length <= len(held.items))
@@ -129,19 +128,22 @@ def _stored(tracer: Tracer, held: TracedList, index: Any, item: Any, length: Any
     return held._replace(items=items, length=length, is_shaped=is_shaped)
 
 
+def _appended(tracer: Tracer, held: TracedList, item: Any) -> TracedList:
+    return _stored(tracer, held, held.length, item, _length_of(held.length + 1))
+
+
 def _push_back(tracer: Tracer, attrs: dict[str, Any], held: Any, item: Any) -> TracedList:
-    length = _checked(held, attrs).length
-    if held.max_size >= 0:
-        tracer.xp.require(length < held.max_size)
-    return _stored(
-        tracer, held, length, item, length + 1 if isinstance(length, Symbol) else _length_of(length + 1)
-    )
+    if _checked(held, attrs).max_size >= 0:
+        tracer.xp.require(held.length < held.max_size)
+    return _appended(tracer, held, item)
 
 
 def _set_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, item: Any) -> TracedList:
     length = _checked(held, attrs).length
     if attrs["resize_if_index_out_of_bounds"]:
-        _demand(held.has_gaps, "a full list that grows")
+        if are_same(index, length):
+            return _appended(tracer, held, item)
+        held, index = held.with_gaps(), index if tracer.is_in_loop else tracer.known(index)
         if isinstance(index, Symbol) or isinstance(length, Symbol):
             length = elementwise("maximum", length, reshape(index, ()) + 1)
         elif index.item() >= length:
@@ -151,23 +153,22 @@ def _set_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, item
 
 def _stack(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
     items = _readable(tracer, attrs, held, element_shape)
-    _demand(attrs.get("num_elements", -1) in (-1, _known_length(held)), "a list of the wrong length")
-    _demand(_known_length(held), "an empty list")
-    return items[: _known_length(held)]
+    _demand(attrs.get("num_elements", -1) in (-1, held.known_length), "a list of the wrong length")
+    _demand(held.known_length, "an empty list")
+    return items[: held.known_length]
 
 
-def _concat(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any, _: Any) -> list[Any]:
-    _demand(
-        not _checked(held, attrs).has_gaps or shapes.is_known(held.element_shape),
-        "elements of unknown length",
-    )
+def _concat(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any, lengths: Any) -> list[Any]:
+    # `lengths` is for unset elements, which are otherwise as long as the rest.
+    is_even = not (_checked(held, attrs).has_gaps and lengths.size) or shapes.is_known(held.element_shape)
+    _demand(is_even, "elements of unknown length")
     items = _stack(tracer, attrs, held, element_shape)
     _demand(items.ndim > 1, "joining scalars")
     return [reshape(items, (-1, *items.shape[2:])), np.full(len(items), items.shape[1], np.int64)]
 
 
 def _demand_every(tracer: Tracer, held: TracedList, indices: Any) -> None:
-    _demand(tracer.known(indices).tolist() == list(range(_known_length(held))), "a part of a list")
+    _demand(tracer.known(indices).tolist() == list(range(held.known_length)), "a part of a list")
 
 
 def _gather(tracer: Tracer, attrs: dict[str, Any], held: Any, indices: Any, element_shape: Any) -> Any:
@@ -177,7 +178,7 @@ def _gather(tracer: Tracer, attrs: dict[str, Any], held: Any, indices: Any, elem
 
 def _scatter_into(tracer: Tracer, attrs: dict[str, Any], held: Any, tensor: Any, indices: Any) -> TracedList:
     _demand_every(tracer, _checked(held, attrs), indices)
-    _demand(tensor.shape[:1] == (_known_length(held),) and len(tensor), "a part of a list")
+    _demand(tensor.shape[:1] == (held.known_length,) and len(tensor), "a part of a list")
     return _with_items(held._replace(items=lift(tensor), is_shaped=np.array(True)), None)
 
 
@@ -198,8 +199,8 @@ def _zeros_like(tracer: Tracer, attrs: dict[str, Any], held: Any) -> TracedList:
 
 
 def _sum(first: TracedList, second: TracedList) -> TracedList:
-    length = _known_length(first)
-    _demand((first.dtype, length) == (second.dtype, _known_length(second)), "adding lists that differ")
+    length = first.known_length
+    _demand((first.dtype, length) == (second.dtype, second.known_length), "adding lists that differ")
     _demand(is_compiled(first.dtype.numpy), f"a list of {first.dtype.name}")
     shape = shapes.merge(first.element_shape, second.element_shape)
     terms = [held.items[:length] for held in (first, second) if held.items is not None and length]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.compiler.frontend.counting import Turns, bare, count_turns, counter_of
+from tensorlet.compiler.frontend.counting import Turns, bare, bounding_inputs, count_turns, counter_of
 from tensorlet.compiler.frontend.values import (
     TracedList,
     UnsupportedList,
@@ -71,7 +70,7 @@ class _Loop:
         self.start = [*arguments, *(variable.value for variable in self.variables)]
         self.number = tracer.next_loop()
         # A loop may be hoisted, and checks come last. It might never end where it should not have begun.
-        self.guarded = reduce(operator.and_, tracer.conditions(), lift(self.enter))
+        self.guarded = tracer.guarded(self.enter)
         self.positions: list[int] = []
         self._reforms = 0
 
@@ -88,7 +87,7 @@ class _Loop:
         self.initial = {at: tensor_of(first[at]) for at in self.positions}
         self.leaves = {at: carried(self.number, at, x) for at, x in self.initial.items()}
         self.before = [self.leaves.get(at, part) for at, part in enumerate(first)]
-        with self.tracer.block([self.guarded]) as self.checks:
+        with self.tracer.block(self.guarded, repeats=True) as self.checks:
             results = self.tracer.call(self.attrs["body"], self._install(with_parts(self.start, self.before)))
             reads = [variable.reads for variable in self.variables]
             self.again = self._test(results)
@@ -138,12 +137,20 @@ class _Loop:
     def _greatest(self, turns: Turns | None, at: int) -> int | None:
         return turns and turns.greatest(self.leaves[at], self.initial[at], self.following[at])
 
+    def _steer(self) -> None:
+        """Asks for a program for each number of turns, if the caller gives that."""
+        for bound in bounding_inputs(self.counters, lift(self.again)):
+            with suppress(Unsupported):
+                self.tracer.known(bound)
+
     def _make_room(self, turns: Turns | None) -> bool:
         """Whether a list that grows has been given a larger buffer."""
         has_grown = False
         for index, at in self._lists():
             if at in self.leaves and at + 1 in self.leaves:
                 held, needed = self.start[index], self._greatest(turns, at + 1)
+                if turns is None or not turns.is_exact:
+                    self._steer()
                 if needed is None or turns is None:
                     raise UnsupportedList("a list that grows for an unknown number of turns")
                 if not turns.is_exact and needed * held.items[0].size * 8 > _MOST_SPARE_BYTES:
@@ -174,6 +181,18 @@ class _Loop:
                     finals[at] = broadcast(reshape(item, whole.shape[1:]), whole.shape)
         return finals
 
+    def _turn(self) -> Symbol | None:
+        """The number of the turn, if a counter has it and cannot wrap."""
+        wide = (item for item in self.counters.items() if item[0].dtype.itemsize >= 4)
+        return next((leaf for leaf, counter in wide if counter[:2] == (0, 1)), None)
+
+    def _shortened(self, turns: Turns, passed: int) -> Turns:
+        """A check is sure to fail, as for a short last batch. That turn can follow the loop, with known counters."""
+        if (turn := self._turn()) is None or not 0 < passed == turns.most - 1:
+            raise Unsupported("a loop with a slice that is cut short, or another check that is sure to fail")
+        self.again = turn < passed - 1
+        return turns._replace(most=passed)
+
     def _sink_products(self, turns: Turns) -> dict[int, tuple[Symbol, int, int]]:
         """A weight's gradient sums a thin product from each turn. The factors are kept, for one product afterwards.
 
@@ -184,7 +203,7 @@ class _Loop:
             [source for symbol in in_order(roots, lambda x: bool(x.loops)) for source in symbol.inputs]
             + roots
         )
-        turn = next((leaf for leaf, counter in self.counters.items() if counter[:2] == (0, 1)), None)
+        turn = self._turn()
         kept: dict[Symbol, int] = {}
         sunk = {}
         for at, total in list(self.following.items()):
@@ -228,7 +247,17 @@ class _Loop:
             # A program reads a variable once in each call.
             raise Unsupported("a loop that may wait for another thread to write a variable")
 
-        checks = [check for check in self.checks if not (turns and turns.always(check))]
+        passed = {check: turns and turns.passed(check) for check in self.checks}
+        fewest = min((count for count in passed.values() if count is not None), default=None)
+        if turns and turns.is_exact and fewest is not None and fewest < turns.most:
+            values = self._emit(self._shortened(turns, fewest), passed)
+            values = self.tracer.call(self.attrs["body"], values)
+            self._test(values)
+            return values
+        return self._emit(turns, passed)
+
+    def _emit(self, turns: Turns | None, passed: dict[Symbol, int | None]) -> list[Any]:
+        checks = [check for check, count in passed.items() if not turns or (count or 0) < turns.most]
         sunk = self._sink_products(turns) if turns and turns.is_exact else {}
         # Counters that go in step are one.
         firsts = {counter: leaf for leaf, counter in reversed(self.counters.items())}

@@ -68,8 +68,14 @@ def _entry(vector: Any, position: int, depth: int = 0) -> Any:
     return vector[position]
 
 
+def _from_start(bound: Any, size: int) -> Any:
+    """A negative bound counts from the end."""
+    if isinstance(bound, Symbol):
+        return elementwise("where", bound < 0, bound + size, bound)
+    return bound + size * (bound < 0)
+
+
 def _span(tracer: Tracer, start: Any, count: int, step: int, size: int) -> Symbol:
-    """A negative start is left to the reference kernel."""
     start = lift(start)
     tracer.xp.require((start >= 0) & (start < size - (count - 1) * step))
     return reshape(start, 1) if count == 1 else start + np.arange(count, dtype=start.dtype) * step
@@ -77,10 +83,10 @@ def _span(tracer: Tracer, start: Any, count: int, step: int, size: int) -> Symbo
 
 def _count(start: Any, stop: Any, step: int) -> int:
     """How many positions there are between two bounds, or 0 if that depends on data."""
-    if list(form := linear_form(stop - start)) != [None]:
+    if (form := linear_form(stop - start)).keys() != {None}:
         # The bounds may each have worked out the same number.
         form = linear_form(rewrite([stop - start], {})[0])
-    return len(range(0, form[None], step)) if list(form) == [None] else 0
+    return len(range(0, form[None], step)) if form.keys() == {None} else 0
 
 
 def _moving_axes(
@@ -111,17 +117,13 @@ def _moving_axes(
             rest[0][at], rest[1][at] = start, stop
         elif is_index:
             indices[axis] = start
+        elif step < 1:
+            return None
         else:
-            count = (
-                0
-                if step < 1
-                else _count(start, stop, step)
-                if found is None
-                else sum(found[place : place + 1])
-            )
-            if not 0 < count <= len(range(0, shape[axis], step or 1)):
+            count = _count(start, stop, step) if found is None else sum(found[place : place + 1])
+            if not 0 < count <= len(range(0, shape[axis], step)):
                 return None
-            ranges.append((axis, start, stop, count, step))
+            ranges.append((axis, *(_from_start(bound, shape[axis]) for bound in (start, stop)), count, step))
             rest[1][at], rest[2][at] = count, 1
         axis, place = axis + 1, place + (not is_index)
     moving = {axis: reshape(tracer.xp.checked_indices(x, shape[axis]), 1) for axis, x in indices.items()}

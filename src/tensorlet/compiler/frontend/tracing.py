@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,25 +50,26 @@ class Tracer:
         self.xp = Namespace()
         self.variables = {state: TracedVariable(state, n, n not in live) for n, state in enumerate(states)}
         self.next_loop = itertools.count(1).__next__
-        #: Scalar bools that hold wherever the loop or the branch now being traced runs.
-        self._guards: list[Symbol] = []
+        self.is_in_loop = False
+        #: What holds wherever the loop or the branch now being traced runs, and how many of its checks that includes.
+        self._guard, self._included = constant(True), 0
 
-    def conditions(self) -> list[Symbol]:
-        """What holds if the reference kernels would have come this far."""
-        return [*self._guards, *(check for check in self.xp.checks if check.op != "loop")]
+    def guarded(self, condition: Any) -> Symbol:
+        """Whether a condition holds, and the reference kernels would have come this far."""
+        self._guard = reduce(_both, self.xp.checks[self._included :], self._guard)
+        self._included = len(self.xp.checks)
+        return _both(self._guard, lift(condition))
 
     @contextmanager
-    def block(self, guards: Sequence[Symbol]) -> Iterator[list[Symbol]]:
-        """For tracing what runs only if the guards hold. Gives the checks that it makes."""
-        outer = self.xp.checks, self._guards
-        self.xp.checks, self._guards = (
-            [],
-            [guard for guard in guards if guard.op != "constant" or not guard.params],
-        )
+    def block(self, guard: Symbol, repeats: bool = False) -> Iterator[list[Symbol]]:
+        """For tracing what runs only if the guard holds. Gives the checks that it makes."""
+        outer = self.xp.checks, self._guard, self._included, self.is_in_loop
+        self.xp.checks, self._guard, self._included = [], guard, 0
+        self.is_in_loop |= repeats
         try:
             yield self.xp.checks
         finally:
-            self.xp.checks, self._guards = outer
+            self.xp.checks, self._guard, self._included, self.is_in_loop = outer
 
     def stand_in(self, array: Any) -> Any:
         """A known array, with a variable's handle leading to its stand-in."""
@@ -157,6 +159,13 @@ class Tracer:
 
     def call(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
         return self.run(listing_of(function), arguments)
+
+
+def _both(first: Symbol, second: Symbol) -> Symbol:
+    for one, other in ((first, second), (second, first)):
+        if one.op == "constant" and one.params:
+            return other
+    return first & second
 
 
 def _settled(result: Any, dtype: dtypes.DType) -> Any:

@@ -69,7 +69,7 @@ class TracedList(NamedTuple):
     #: Scalars, known or not. The second says whether an unset element's shape can be told.
     length: Any
     is_shaped: Any
-    #: [room, *element shape], or None until an element is set.
+    #: [room, *element shape], or None until an element is set. The room is never less than the length.
     items: Any = None
     #: Whether an element may be unset. The buffer is then zeros wherever nothing has been put.
     has_gaps: bool = False
@@ -78,6 +78,12 @@ class TracedList(NamedTuple):
     is_vague: bool = False
     #: For a list of lists, the outlines of those that it may hold. None stands for one that has no outline.
     outlines: frozenset[ListOutline | None] = frozenset()
+
+    @property
+    def known_length(self) -> int:
+        if isinstance(self.length, Symbol):
+            raise UnsupportedList("a list whose length depends on data")
+        return int(self.length)
 
     @property
     def outline(self) -> ListOutline | None:
@@ -91,11 +97,13 @@ class TracedList(NamedTuple):
     def with_room(self, room: int) -> TracedList:
         if (missing := room - len(self.items)) <= 0:
             return self
-        if not isinstance(self.length, Symbol) and not self.length:
+        if self.items.op == "undefined" or (not isinstance(self.length, Symbol) and not self.length):
             return self._replace(items=self.blank((room, *self.items.shape[1:])))
         return self._replace(items=pad(self.items, [(0, missing), *[(0, 0)] * (self.items.ndim - 1)]))
 
-    def _with_gaps(self) -> TracedList:
+    def with_gaps(self) -> TracedList:
+        if self.has_gaps:
+            return self
         if isinstance(self.length, Symbol):
             raise UnsupportedList("a list that grows in two ways")
         items = self.items[: int(self.length)] if self.length and self.items is not None else None
@@ -105,10 +113,11 @@ class TracedList(NamedTuple):
         """This list in a form that also fits another, which takes its place in a loop or a branch."""
         if not isinstance(other, TracedList) or (self.dtype, self.max_size) != (other.dtype, other.max_size):
             raise UnsupportedList("a list that a loop or a branch replaces")
-        held = self._with_gaps() if other.has_gaps and not self.has_gaps else self
+        held = self.with_gaps() if other.has_gaps else self
         held = held._replace(outlines=held.outlines | other.outlines)
         if other.items is not None:
-            held = held._replace(items=held.blank(other.items.shape)) if held.items is None else held
+            if held.items is None:
+                held = held._replace(items=held.blank((max(held.known_length, 1), *other.items.shape[1:])))
             held = held.with_room(len(other.items))
         if (held.element_shape, held.is_vague) == (other.element_shape, other.is_vague or held.is_vague):
             return held

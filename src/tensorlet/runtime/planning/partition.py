@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -36,19 +37,23 @@ def touches_lists(bound: Bound) -> bool:
     return dtypes.variant in bound.input_dtypes or dtypes.variant in bound.output_dtypes
 
 
-def _is_compiled(function: object) -> bool:
+def _depth_inside(function: object) -> float:
     if not isinstance(function, Function) or limits.deeper.is_spent:
-        return False
-    if "compiles" not in function.cache:
+        return math.inf
+    if "depth" not in function.cache:
         # What a recursive call sees.
-        function.cache["compiles"] = False
+        function.cache["depth"] = math.inf
         with limits.deeper:
             listing = listing_of(function)
             if all(_classify(listing, lambda _: False, is_body=True)[0]):
-                inner = [f.cache["depth"] for item in listing.instructions for f in item.bound.functions]
-                function.cache["depth"] = 1 + max(inner, default=0)
-                function.cache["compiles"] = function.cache["depth"] <= limits.COMPILED_DEPTH
-    return function.cache["compiles"]
+                inner = [_depth(item.bound) for item in listing.instructions if item.bound.functions]
+                function.cache["depth"] = max(inner, default=0)
+    return function.cache["depth"]
+
+
+def _depth(bound: Bound) -> float:
+    """How deeply a loop or a branch nests. That is infinite if it holds an op that cannot be compiled."""
+    return (4 if bound.op.name.endswith("While") else 1) + max(map(_depth_inside, bound.functions), default=0)
 
 
 def _classify(listing: Listing, refused: Refused, is_body: bool = False) -> tuple[list[bool], set[int]]:
@@ -76,7 +81,7 @@ def _classify(listing: Listing, refused: Refused, is_body: bool = False) -> tupl
         suits_body |= is_body and op.name.startswith(_STOOD_IN_FOR)
         foldable = foldable and all(slot in early for slot in instruction.inputs)
         if op.name in _CONTROL_FLOW:
-            able = all(map(_is_compiled, bound.functions))
+            able = _depth(bound) <= limits.COMPILED_DEPTH
         elif op.name in _LIST_OPS and touches_lists(bound):
             held = bound.attrs.get("element_dtype", dtypes.int32)
             able = held in COMPILED_DTYPES or (held is dtypes.variant and op.name in _NESTED_LIST_OPS)
