@@ -323,3 +323,50 @@ def test_lists_that_grow_as_far_as_the_caller_says():
 
     plan = check_compiled(converted(grow), x := rand(2, 3), count(4))
     assert_close(plan.run(x, count(2)), check_compiled(converted(grow), x, count(2)).run(x, count(2)))
+
+
+def _until_large(x, kept):
+    for i in tf.range(len(x)):
+        kept = kept.write(i, x[i])
+        if x[i, 0] > 0:
+            break
+    return kept
+
+
+def _positive(x, kept):
+    for row in x:
+        if row[0] > 0:
+            kept = kept.write(kept.size(), row)
+    return kept
+
+
+def _counted(x, kept):
+    n = 0
+    for row in x:
+        if row[0] > 0:
+            kept, n = kept.write(n, row).write(n + 1, -row), n + 2
+    return kept
+
+
+@pytest.mark.parametrize("width", [3, 300])
+@pytest.mark.parametrize("fill", [_until_large, _positive, _counted])
+def test_only_the_last_cut_of_a_list_of_unknown_length_is_left_to_numpy(fill, width):
+    def stacked(x):
+        kept = tf.TensorArray(tf.float32, 0, dynamic_size=True, element_shape=[width])
+        return converted(fill)(tf.ensure_shape(x, [6, width]), kept).stack()
+
+    plan = plan_for(stacked, x := rand(6, width))
+    for data in (x, abs(x), -abs(x)):
+        assert_close(plan.run(data), plan.reference(data))
+        [part] = plan.parts
+        assert programs(part) and not plan.reasons
+        assert len(part.listing.instructions) > len(plan.listing.instructions)
+
+
+def test_gathering_a_part_of_a_list():
+    def gather(x, indices):
+        return tf.TensorArray(tf.float32, 4, element_shape=[3]).write(1, x).write(3, -x).gather(indices)
+
+    check_compiled(gather, x := rand(3), count([3, 0, 1, 3]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="-1"):
+        plan_for(gather, x, count([0])).run(x, count([-1]))

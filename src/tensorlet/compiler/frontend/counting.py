@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorlet.compiler.recipes import known_value
-from tensorlet.compiler.symbols import MAPS, Symbol, in_order
+from tensorlet.compiler.rewrites import substitute
+from tensorlet.compiler.symbols import MAPS, Symbol, in_order, inside
 from tensorlet.core.arrays import QUIET
 
 _PASSING = ("reshape", "gate")
@@ -127,6 +128,48 @@ class Turns(NamedTuple):
         is_maximum = following.op == "maximum" and len(others) == 1
         values = self.values(others[0] if is_maximum else following)
         return None if values is None else max(start.item(), int(values.max()))
+
+    def at_most(self, leaf: Symbol, carries: Mapping[Symbol, tuple[Symbol, Symbol]]) -> int | None:
+        """A bound on a carried integer that grows only in some turns, given each leaf's first and next value."""
+        initial, following = carries[leaf]
+        if (start := known_value(initial)) is None:
+            return None
+        others = {other: pair for other, pair in carries.items() if other is not leaf}
+        reach, growth = start.item(), 0
+        waiting, seen = [(following, 0)], dict[tuple[int, int], Symbol]()
+        while waiting:
+            item, added = waiting.pop()
+            if (id(item := bare(item)), added) in seen:
+                continue
+            seen[id(item), added] = item
+            if item is leaf:
+                growth = max(growth, added)
+            elif (values := self.values(item)) is not None:
+                reach = max(reach, int(values.max()) + added)
+            elif item in others and (bound := self.at_most(item, others)) is not None:
+                reach = max(reach, bound + added)
+            elif sources := _alternatives(item):
+                waiting += [(source, added + more) for source, more in sources]
+            else:
+                return None
+        return reach + growth * self.most
+
+
+def _alternatives(symbol: Symbol) -> list[tuple[Symbol, int]]:
+    """Pairs of another symbol and a number, one of which adds up to this. There may be none to be told."""
+    if symbol.op in ("where", "maximum"):
+        return [(source, 0) for source in symbol.inputs[-2:]]
+    if symbol.op == "add":
+        pairs = (symbol.inputs, symbol.inputs[::-1])
+        return [(source, step.params.item()) for source, step in pairs if step.op == "constant"]
+    if symbol.op == "result":
+        number, _, again, carries, _ = inside(symbol.inputs[0])
+        if again.op == "constant" and not again.params:
+            initial, following = carries[symbol.params]
+            leaves = (x for x in in_order([following], lambda x: number in x.loops) if x.op == "carried")
+            starts = {x: carries[x.params[1]][0] for x in leaves if x.params[0] == number}
+            return [(x, 0) for x in (initial, *substitute([following], starts)) if x.op != "undefined"]
+    return []
 
 
 def bounding_inputs(counters: Mapping[Symbol, Counter], again: Symbol) -> list[Symbol]:

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.compiler.frontend.values import ListOutline, TracedList, UnsupportedList, are_same
+from tensorlet.compiler.frontend.values import (
+    ListOutline,
+    NeedsPadding,
+    TracedList,
+    UnsupportedList,
+    are_same,
+)
 from tensorlet.compiler.symbols import Symbol, elementwise, full, is_compiled, lift, reshape, take, update
 from tensorlet.core import shapes
 from tensorlet.core.facts import Fact
@@ -16,6 +22,10 @@ from tensorlet.ops.lists import shape_argument
 
 if TYPE_CHECKING:
     from tensorlet.compiler.frontend.tracing import Tracer
+
+
+#: Each call fills this much, however few elements its list turns out to have.
+_MOST_PADDED_BYTES = 16 << 20
 
 
 def _demand(holds: Any, reason: str) -> None:
@@ -151,29 +161,56 @@ def _set_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, item
     return _stored(tracer, held, _position(tracer, index, length), item, length)
 
 
-def _stack(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
+def _rows(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
     items = _readable(tracer, attrs, held, element_shape)
     _demand(attrs.get("num_elements", -1) in (-1, held.known_length), "a list of the wrong length")
     _demand(held.known_length, "an empty list")
     return items[: held.known_length]
 
 
+def _stack(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
+    if isinstance(_checked(held, attrs).length, Symbol):
+        raise NeedsPadding("a list whose length depends on data")
+    return _rows(tracer, attrs, held, element_shape)
+
+
+def padded_stack(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
+    items = _readable(tracer, attrs, held, element_shape)
+    _demand(items.size * items.dtype.itemsize <= _MOST_PADDED_BYTES, "a list that might grow very large")
+    if attrs["num_elements"] != -1:
+        tracer.xp.require(held.length == attrs["num_elements"])
+    if not shapes.is_known(shapes.merge(held.element_shape, _element_shape(tracer, element_shape))):
+        tracer.xp.require(held.length > 0)
+    return items
+
+
 def _concat(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any, lengths: Any) -> list[Any]:
     # `lengths` is for unset elements, which are otherwise as long as the rest.
     is_even = not (_checked(held, attrs).has_gaps and lengths.size) or shapes.is_known(held.element_shape)
     _demand(is_even, "elements of unknown length")
-    items = _stack(tracer, attrs, held, element_shape)
+    items = _rows(tracer, attrs, held, element_shape)
     _demand(items.ndim > 1, "joining scalars")
     return [reshape(items, (-1, *items.shape[2:])), np.full(len(items), items.shape[1], np.int64)]
 
 
+def _are_all(held: TracedList, indices: Any) -> bool:
+    is_known = not (isinstance(indices, Symbol) or isinstance(held.length, Symbol))
+    return is_known and indices.tolist() == list(range(held.length))
+
+
 def _demand_every(tracer: Tracer, held: TracedList, indices: Any) -> None:
-    _demand(tracer.known(indices).tolist() == list(range(held.known_length)), "a part of a list")
+    _demand(_are_all(held, tracer.known(indices)), "a part of a list")
 
 
 def _gather(tracer: Tracer, attrs: dict[str, Any], held: Any, indices: Any, element_shape: Any) -> Any:
-    _demand_every(tracer, _checked(held, attrs), indices)
-    return _stack(tracer, attrs, held, element_shape)
+    shape = shapes.merge(_checked(held, attrs).element_shape, _element_shape(tracer, element_shape))
+    # Unset elements take their shape from the others that are gathered.
+    if (held.has_gaps and not shapes.is_known(shape)) or _are_all(held, indices):
+        _demand_every(tracer, held, indices)
+        return _rows(tracer, attrs, held, element_shape)
+    _demand(indices.ndim == 1 and indices.size, "no vector of indices")
+    tracer.xp.require((indices >= 0) & (indices < lift(held.length)))
+    return take(_readable(tracer, attrs, held, element_shape), lift(indices), 0)
 
 
 def _scatter_into(tracer: Tracer, attrs: dict[str, Any], held: Any, tensor: Any, indices: Any) -> TracedList:

@@ -151,6 +151,9 @@ class _Loop:
                 held, needed = self.start[index], self._greatest(turns, at + 1)
                 if turns is None or not turns.is_exact:
                     self._steer()
+                if turns and needed is None:
+                    carries = {x: (self.initial[n], self.following[n]) for n, x in self.leaves.items()}
+                    needed = turns.at_most(self.leaves[at + 1], carries)
                 if needed is None or turns is None:
                     raise UnsupportedList("a list that grows for an unknown number of turns")
                 if not turns.is_exact and needed * held.items[0].size * 8 > _MOST_SPARE_BYTES:

@@ -14,6 +14,7 @@ from tensorlet.compiler.frontend import branches, lists, loops, slices, stand_in
 from tensorlet.compiler.frontend.namespace import Namespace
 from tensorlet.compiler.frontend.values import (
     ListOutline,
+    NeedsPadding,
     NeedsValues,
     Refusal,
     TracedList,
@@ -28,6 +29,7 @@ from tensorlet.core.binding import Bound
 from tensorlet.core.resources import VariableState
 from tensorlet.graph.function import Function
 from tensorlet.graph.listing import Instruction, Listing, listing_of
+from tensorlet.graph.stacking import PaddedStack
 
 #: Results up to this size are worked out at once if they can be.
 _SMALL = 1024
@@ -134,7 +136,8 @@ class Tracer:
             return self._apply_kernel(instruction, values)
         if name not in lists.RULES:
             raise UnsupportedList(f"{name} on a list")
-        results = lists.RULES[name](self, attrs, *values)
+        rule = lists.padded_stack if isinstance(instruction.bound, PaddedStack) else lists.RULES[name]
+        results = rule(self, attrs, *values)
         return [
             _settled(x, dtype)
             for x, dtype in zip(
@@ -149,7 +152,11 @@ class Tracer:
             try:
                 results = self._apply(instruction, [known[slot] for slot in instruction.inputs])
             except Refusal as inner:
-                raise Refusal(instruction, inner.cause) from None
+                # Only a region's own stacks can be padded.
+                is_stack = isinstance(inner.cause, NeedsPadding)
+                raise Refusal(
+                    instruction, UnsupportedList(*inner.cause.args) if is_stack else inner.cause
+                ) from None
             except (Unsupported, AttributeError, TypeError) as cause:
                 # The last two come from a kernel that uses more of NumPy than the namespace has.
                 raise Refusal(instruction, cause) from None

@@ -33,6 +33,10 @@ class UnsupportedList(Unsupported):
     """A tensor list cannot be held in one buffer here. All list ops then run on the host."""
 
 
+class NeedsPadding(UnsupportedList):
+    """The list that a stack takes has a length that depends on data."""
+
+
 class TracedVariable:
     lock = nullcontext()
 

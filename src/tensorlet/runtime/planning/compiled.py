@@ -192,7 +192,7 @@ class Compilations:
             return stored
 
         from tensorlet.compiler.frontend.tracing import trace
-        from tensorlet.compiler.frontend.values import NeedsValues, Refusal, UnsupportedList
+        from tensorlet.compiler.frontend.values import NeedsPadding, NeedsValues, Refusal, UnsupportedList
         from tensorlet.compiler.symbols import Unsupported
 
         plan, states = self._plan, self._states(arrays)
@@ -208,6 +208,8 @@ class Compilations:
             plan.steer_by(needed.positions)
             return None
         except Refusal as refusal:
+            if isinstance(refusal.cause, NeedsPadding):
+                return plan.padding(refusal.instruction)
             return plan.without(
                 refusal.instruction, str(refusal.cause), isinstance(refusal.cause, UnsupportedList)
             )

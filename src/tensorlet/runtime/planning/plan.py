@@ -12,6 +12,7 @@ from tensorlet.core import dtypes, garbage
 from tensorlet.core.resources import VariableState
 from tensorlet.core.sites import Scope
 from tensorlet.graph.listing import Instruction, Listing, fold_constants
+from tensorlet.graph.stacking import with_padded_stack
 from tensorlet.runtime.planning.partition import Refused, is_heavy, partition, touches_lists
 from tensorlet.runtime.planning.straight_line import Region, Runner, boundaries, straight_line
 from tensorlet.runtime.settings import settings
@@ -122,8 +123,8 @@ class Plan:
         groups = partition(self.listing, self._refused)
         return None if [is_region for is_region, _ in groups] == [True] else self._assemble(self._refused)
 
-    def _assemble(self, refused: Refused) -> Runner:
-        listing = self._folded()
+    def _assemble(self, refused: Refused, listing: Listing | None = None) -> Runner:
+        listing = listing or self._folded()
         groups = partition(listing, refused)
         slot_dtypes = {
             s: d for item in listing.instructions for s, d in zip(item.inputs, item.bound.input_dtypes)
@@ -162,6 +163,15 @@ class Plan:
         if key not in self._splits:
             self._splits[key] = self._assemble(refused)
         return self._splits[key]
+
+    def padding(self, stack: Instruction) -> Runner:
+        """A runner whose program stacks all of a list's buffer, and leaves it to the host to cut that to length."""
+        if self._depth >= _DEEPEST_SPLIT:
+            return self._reference
+        if stack.outputs not in self._splits:
+            listing, cut = with_padded_stack(self._folded(), stack.outputs)
+            self._splits[stack.outputs] = self._assemble(lambda x: x is cut or self._refused(x), listing)
+        return self._splits[stack.outputs]
 
     @garbage.paused()
     def _choose(self, key: Any, arrays: Sequence[Any]) -> Runner | None:
