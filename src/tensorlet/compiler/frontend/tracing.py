@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler.frontend import branches, lists, loops, slices, stand_ins
+from tensorlet.compiler.frontend import branches, draws, lists, loops, slices, stand_ins
 from tensorlet.compiler.frontend.namespace import Namespace
 from tensorlet.compiler.frontend.values import (
     ListOutline,
@@ -105,6 +105,10 @@ class Tracer:
 
     def _apply_kernel(self, instruction: Instruction, values: list[Any]) -> list[Any]:
         bound, op = instruction.bound, instruction.bound.op
+        if op.name in draws.RULES:
+            return [
+                _settled(QUIET.copy().run(draws.draw, self, instruction, *values), bound.output_dtypes[0])
+            ]
         if op.name in stand_ins.RULES and (op.state or any(isinstance(value, Symbol) for value in values)):
             results = QUIET.copy().run(stand_ins.RULES[op.name], self, bound, *values)
             return list(map(_settled, results, bound.output_dtypes))

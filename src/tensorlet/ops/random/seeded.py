@@ -102,6 +102,11 @@ def random_shuffle(value: Array, *, site: Site, seed: int, seed2: int, T: DType)
     return distributions.shuffle(reserve(site, seed, seed2, ("RandomShuffle", T), blocks), value)
 
 
+def categorical_values(shape: tuple[int, ...], count: int) -> int:
+    """By how many values TensorFlow moves the stream on."""
+    return max(math.prod(shape[:1]) * (count + -count % 4) * 2, 0)
+
+
 @op(
     f"Multinomial(logits: T, num_samples: int32; {SEEDS}, T: reals, output_dtype: indices = int64)"
     " -> output: output_dtype",
@@ -111,8 +116,9 @@ def random_shuffle(value: Array, *, site: Site, seed: int, seed2: int, T: DType)
 )
 def multinomial(logits: Array, num_samples: Array, *, site: Site, seed: int, seed2: int, T: DType) -> Array:
     count = scalar(num_samples, "num_samples")
-    values = math.prod(logits.shape[:1]) * (count + -count % 4) * 2
-    stream = reserve(site, seed, seed2, ("Multinomial", T), max(values, 0) * BLOCKS_PER_VALUE)
+    stream = reserve(
+        site, seed, seed2, ("Multinomial", T), categorical_values(logits.shape, count) * BLOCKS_PER_VALUE
+    )
     return distributions.multinomial(stream, logits, count)
 
 

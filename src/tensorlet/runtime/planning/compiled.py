@@ -17,6 +17,7 @@ from tensorlet.compiler.program import Program
 from tensorlet.core import errors
 from tensorlet.core.binding import KERNEL_ERRORS
 from tensorlet.core.resources import VariableState
+from tensorlet.runtime.planning.node_streams import NodeStream, streams_in
 from tensorlet.runtime.planning.plan import variables_in
 from tensorlet.runtime.planning.straight_line import Runner
 from tensorlet.runtime.settings import settings
@@ -64,12 +65,18 @@ class Compilations:
         self._lenders: dict[Any, int] = {}
         #: For shapes that are not worth compiling yet, at which sighting they will be.
         self._due: dict[Any, float] = {}
+        #: Found at the first trace. A program that has any is not kept on disk.
+        self._streams: list[NodeStream] | None = None
 
     def _states(self, arrays: Sequence[Any]) -> list[VariableState]:
-        return variables_in([*arrays, *self._plan.known])
+        return [*variables_in([*arrays, *self._plan.known]), *(self._streams or ())]
 
     def _live(self, states: Sequence[VariableState]) -> list[int]:
-        return [number for number, state in enumerate(states) if self._changes[state] > 1]
+        return [
+            number
+            for number, state in enumerate(states)
+            if self._changes[state] > 1 or type(state) is NodeStream
+        ]
 
     def _threads(self) -> int:
         return min(settings.threads or threads.available_threads(), threads.MOST_THREADS)
@@ -77,7 +84,13 @@ class Compilations:
     def _file_name(self, arrays: Sequence[Any]) -> str | None:
         plan, states = self._plan, self._states(arrays)
         is_small = sum(array.nbytes for array in plan.known) <= _LARGEST_STORED
-        if plan.identity is None or plan.steering or settings.graph_optimizers or not is_small:
+        if (
+            plan.identity is None
+            or plan.steering
+            or settings.graph_optimizers
+            or self._streams
+            or not is_small
+        ):
             return None
         numbers = {state: number for number, state in enumerate(states)}
         inputs = [_describe(array, False, numbers) for array in arrays]
@@ -195,6 +208,8 @@ class Compilations:
         from tensorlet.compiler.frontend.values import NeedsPadding, NeedsValues, Refusal, UnsupportedList
         from tensorlet.compiler.symbols import Unsupported
 
+        if self._streams is None:
+            self._streams = streams_in(self._plan.listing, self._plan.scope)
         plan, states = self._plan, self._states(arrays)
         # A bad setting is the caller's to hear of, and no reason to fall back.
         target.current()

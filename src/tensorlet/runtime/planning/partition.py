@@ -10,8 +10,9 @@ from tensorlet.core import dtypes, limits
 from tensorlet.core.binding import Bound
 from tensorlet.graph.function import Function
 from tensorlet.graph.listing import Instruction, Listing, listing_of
+from tensorlet.runtime.planning.node_streams import DRAWS
 
-_SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+_SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorListLength"})
 _CONTROL_FLOW = frozenset({"While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase"})
 _LIST_VERBS = """
     Reserve FromTensor GetItem SetItem PushBack PopBack Stack Gather ScatterIntoExistingList Length ElementShape
@@ -78,7 +79,7 @@ def _classify(listing: Listing, refused: Refused, is_body: bool = False) -> tupl
         bound, op = instruction.bound, instruction.bound.op
         foldable = not (bound.state or bound.functions or op.wants_site or touches_lists(bound))
         suits_body = foldable and is_body and all(dtype.is_integer for dtype in bound.input_dtypes)
-        suits_body |= is_body and op.name.startswith(_STOOD_IN_FOR)
+        suits_body |= is_body and (op.name.startswith(_STOOD_IN_FOR) or op.name in DRAWS)
         foldable = foldable and all(slot in early for slot in instruction.inputs)
         if op.name in _CONTROL_FLOW:
             able = _depth(bound) <= limits.COMPILED_DEPTH
