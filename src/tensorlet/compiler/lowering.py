@@ -13,7 +13,7 @@ from tensorlet.compiler.kernels import loops, product, window, winograd
 from tensorlet.compiler.kernels.access import fits_epilogue
 from tensorlet.compiler.layout import Layout, collapse, refine, split, strides_over
 from tensorlet.compiler.steps import Step
-from tensorlet.compiler.symbols import Symbol, pad, permute, reshape
+from tensorlet.compiler.symbols import Symbol, assemble, pad, permute, reshape
 
 if TYPE_CHECKING:
     from tensorlet.compiler.scheduling import Scheduler
@@ -52,29 +52,34 @@ def _image(scheduler: Scheduler, symbol: Symbol, shape: Sequence[int]) -> Layout
     return layout if strides and (strides[-1] == 1 or shape[-1] == 1) else scheduler.dense(symbol)
 
 
-def _panels(right: Symbol, sizes: product.Sizes, width: int) -> Symbol:
-    padded = pad(
-        reshape(right, (sizes.batch, sizes.depth, sizes.columns)),
-        [(0, 0), (0, 0), (0, -sizes.columns % width)],
-    )
-    return permute(reshape(padded, (sizes.batch, sizes.depth, -1, width)), (0, 2, 1, 3))
+def _panels(right: Symbol, sizes: product.Sizes, width: int, lanes: int) -> Symbol:
+    batch, _, depth, columns = sizes
+    right = reshape(right, (batch, depth, columns))
+    if columns > lanes and (rest := columns % lanes):
+        parts = [(right[..., :-rest], 0), (right[..., -lanes:], columns - rest)]
+        right = assemble(
+            (batch, depth, columns - rest + lanes), [(x, (0, 0, at), (1, 1, 1)) for x, at in parts]
+        )
+    padded = pad(right, [(0, 0), (0, 0), (0, -right.shape[-1] % width)])
+    return permute(reshape(padded, (batch, depth, -1, width)), (0, 2, 1, 3))
 
 
-def _packed(scheduler: Scheduler, right: Symbol, sizes: product.Sizes, width: int) -> Layout:
-    """Panels of an operand that is no weight. The lanes past its last column hold anything."""
+def _packed(scheduler: Scheduler, right: Symbol, sizes: product.Sizes, width: int, lanes: int) -> Layout:
+    """The same panels, of an operand that is no weight."""
     batch, _, depth, columns = sizes
     whole, rest = divmod(columns, width)
-    shape = (batch, whole + bool(rest), depth, width)
+    shape, filled = (batch, whole + bool(rest), depth, width), rest - rest % lanes
     panels, source = (
         scheduler.temporary(right.dtype, math.prod(shape)),
         Expression.load(scheduler.memory(right)),
     )
-    for first, count, lanes in ((0, whole, width), (whole, 1, rest)):
-        if count and lanes:
-            part = (batch, count, depth, lanes)
-            axes = ((0, 1), (2, width), (1, 1), (2, 1))
-            value = scheduler.viewed(source, (batch, depth, columns), part, axes, (0, 0, first * width))
-            place: Any = panels.view(shape, part, (0, first, 0, 0), tuple((axis, 1) for axis in range(4)))
+    # Panels and lanes in each, the first panel and lane, and the column that goes there.
+    parts = [(whole, width, 0, 0, 0), (1, filled, whole, 0, whole * width)]
+    for count, size, panel, lane, column in [*parts, (rest > filled, lanes, whole, filled, columns - lanes)]:
+        if count and size:
+            part, axes = (batch, int(count), depth, size), ((0, 1), (2, width), (1, 1), (2, 1))
+            value = scheduler.viewed(source, (batch, depth, columns), part, axes, (0, 0, column))
+            place: Any = panels.view(shape, part, (0, panel, 0, lane), tuple((axis, 1) for axis in range(4)))
             scheduler.store(value, place, shape=part)
     return panels
 
@@ -107,9 +112,11 @@ def _product(scheduler: Scheduler, core: Symbol, value: Expression, output: Layo
     tile = tile._replace(rows=min(tile.rows, rows))
     width = tile.vectors * target.lanes
     if b.fixed:
-        right = scheduler.weight(_panels(b, sizes, width))
+        right = scheduler.weight(_panels(b, sizes, width, target.lanes))
     elif is_packed:
-        right = scheduler.copy(b, (sizes.batch, width), lambda: _packed(scheduler, b, sizes, width))
+        right = scheduler.copy(
+            b, (sizes.batch, width), lambda: _packed(scheduler, b, sizes, width, target.lanes)
+        )
     else:
         right = scheduler.memory(b)
         groups = split(right.dims, (batch, depth, sizes.columns))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tensorlet.compiler import expressions
@@ -51,6 +52,16 @@ def read(
     return k.load(lane_addresses(k, pointer, stride, lanes), lanes, mask)
 
 
+@contextmanager
+def channel_vectors(k: Builder, channels: int, lanes: int) -> Iterator[tuple[Value, Value | None]]:
+    """A loop over vectors of channels, with their mask. The last steps back, as masked stores are slow on AVX2."""
+    with k.loop(0, channels, lanes) as first:
+        if channels < lanes:
+            yield first, k.first_lanes(channels, lanes)
+        else:
+            yield k.lesser(first, channels - lanes) if channels % lanes else first, None
+
+
 def fits_epilogue(layout: Layout, shape: Sequence[int]) -> bool:
     """Whether a layout comes apart along these axes, and is contiguous or constant along the last."""
     groups = split(layout.dims, shape)
@@ -91,14 +102,12 @@ class Epilogue(NamedTuple):
         ]
 
     def finish(
-        self, call: Call, pointers: Sequence[Value], cores: Sequence[Value], masks: Sequence[Any]
+        self, call: Call, pointers: Sequence[Value], core: Value, mask: Value | None, at: int = 0
     ) -> None:
-        """Finishes neighbouring vectors along the last axis."""
-        k, lanes = call.k, cores[0].type.lanes
-        for number, (core, mask) in enumerate(zip(cores, masks)):
-            places = self.advance(pointers, -1, number * lanes)
+        """Finishes the vector that begins `at` elements along the last axis."""
+        k, lanes, places = call.k, core.type.lanes, self.advance(pointers, -1, at)
 
-            def load(index: int, extra: Value | None, places: Any = places, mask: Any = mask) -> Value:
-                return read(k, places[index + 1], offset(1, self.walks[index + 1][-1]), lanes, mask, extra)
+        def load(index: int, extra: Value | None) -> Value:
+            return read(k, places[index + 1], offset(1, self.walks[index + 1][-1]), lanes, mask, extra)
 
-            k.store(places[0], k.spread(expressions.emit(call, self.code, load, mask, core), lanes), mask)
+        k.store(places[0], k.spread(expressions.emit(call, self.code, load, mask, core), lanes), mask)

@@ -62,6 +62,8 @@ class Loops(NamedTuple):
     lanes: int
     has_whole: bool
     has_tail: bool
+    #: Whether the last vector overlaps the one before, in place of a masked tail, which is slow to store on AVX2.
+    steps_back: bool
     #: For the output, the operands and the reduced operands: 0, 1 or any stride along the vector axis.
     steps: tuple[int, ...]
     #: Gives an offset for the store, if the place to write comes from data.
@@ -94,6 +96,10 @@ class Loops(NamedTuple):
     def _vectors(
         self, k: Builder, start: Any, stop: Value, operands: list[_Operand], body: Callable[..., None]
     ) -> None:
+        if self.steps_back:
+            with k.loop(start, stop, self.lanes) as index:
+                body(_moved(operands, self.vector_axis, k.lesser(index, stop - self.lanes)), None)
+            return
         whole = stop & -self.lanes if self.has_tail else stop
         if self.has_whole:
             with k.loop(start, whole, self.lanes) as index:
@@ -216,9 +222,10 @@ def plan(
     elif length < lanes:
         lanes = max(4, 1 << (length - 1).bit_length())
     steps = tuple(item[vector_axis] if item[vector_axis] in (0, 1) else _ANY_STRIDE for item in strides)
+    steps_back = 0 < vector_axis < kept and lanes < length < 16 * lanes and length % lanes > 0 and not place
     kernel = Loops(
         code, kept, reduction and reduction.kind, reduced_code, len(over), vector_axis, lanes,
-        length >= lanes, length % lanes > 0, steps, place_code,
+        length >= lanes, length % lanes > 0, steps_back, steps, place_code,
     )  # fmt: skip
     arguments = [word for layout, item in zip(layouts, strides) for word in (layout, *item)] + sizes
     units = -(-sizes[0] // lanes) if vector_axis == 0 else sizes[0]
@@ -228,5 +235,8 @@ def plan(
         item.op for item in reduced_code + code if item.op in RULES and item.op != "positive"
     )
     label = f"{reduction.kind if reduction else 'map'} {sizes} {' '.join(names) or 'copy'}"
-    tasks, aligned = 1 if place else machine.tasks(units, cycles), 0 if place or reduction else len(arguments)
+    tasks, aligned = (
+        1 if place else machine.tasks(units, cycles),
+        0 if place or reduction or steps_back else len(arguments),
+    )
     return Step(kernel, arguments, units, tasks, cycles, label, aligned=aligned)

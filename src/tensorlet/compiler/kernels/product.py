@@ -28,6 +28,10 @@ _PANEL_BYTES = 32 << 10
 _UNROLLED_EPILOGUE = 8
 
 
+#: For each vector of a tile's row, its first column within the panel, and its mask.
+_Vectors = list[tuple[int, Value | None]]
+
+
 class Tile(NamedTuple):
     rows: int
     vectors: int
@@ -73,7 +77,7 @@ class Product(NamedTuple):
     depth: tuple[tuple[int, int, int], ...]
     #: From one panel of the right operand to the next.
     panel_stride: int
-    #: Whether panels are contiguous and padded with zeros.
+    #: Whether panels are contiguous, with each vector whole.
     packed: bool
     #: The outermost summed axis is done this much at a time, or all at once if this is 0.
     depth_block: int
@@ -123,13 +127,13 @@ class _Unit(NamedTuple):
     def run(self, columns: int) -> None:
         kernel, k, lanes = self.kernel, self.k, self.lanes
         height, (extent, _, stride) = kernel.tile.rows, kernel.depth[0]
-        masks = [
-            k.first_lanes(columns - at, lanes) if at + lanes > columns else None
-            for at in range(0, columns, lanes)
-        ]
+        # The last vector steps back over the one before, as masked stores are slow on AVX2.
+        is_narrow = kernel.columns < lanes
+        mask = k.first_lanes(columns, lanes) if is_narrow else None
+        vectors = [(at if is_narrow else min(at, columns - lanes), mask) for at in range(0, columns, lanes)]
         block = kernel.depth_block or extent
         waiting = (
-            k.scratch(kernel.element, (_MOST_WAITING_ROWS + height) * len(masks) * lanes)
+            k.scratch(kernel.element, (_MOST_WAITING_ROWS + height) * len(vectors) * lanes)
             if kernel.depth_block
             else None
         )
@@ -140,15 +144,21 @@ class _Unit(NamedTuple):
             with k.loop(self.first_row, self.last_row, height) as nominal:
                 # The last tile steps back over its neighbour, and writes some rows again.
                 row = k.lesser(nominal, self.rows - height)
-                sums = self._multiply(row, start if waiting else 0, stop, masks, ahead)
+                sums = self._multiply(row, start if waiting else 0, stop, vectors, ahead)
                 if waiting is None:
-                    self._finish(row, sums, masks)
+                    self._finish(row, sums, vectors)
                 else:
-                    saved = waiting + (nominal - self.first_row) * (len(masks) * lanes)
-                    self._carry(saved, row, sums, masks, start > 0, stop < extent)
+                    saved = waiting + (nominal - self.first_row) * (len(vectors) * lanes)
+                    self._carry(saved, row, sums, vectors, start > 0, stop < extent)
 
     def _carry(
-        self, saved: Value, row: Value, sums: list[Variable], masks: list[Any], resumes: Value, goes_on: Value
+        self,
+        saved: Value,
+        row: Value,
+        sums: list[Variable],
+        vectors: _Vectors,
+        resumes: Value,
+        goes_on: Value,
     ) -> None:
         k = self.k
         with k.when(resumes):
@@ -158,15 +168,15 @@ class _Unit(NamedTuple):
             for number, total in enumerate(sums):
                 k.store(saved + number * self.lanes, total.get())
         with k.when(~goes_on):
-            self._finish(row, sums, masks)
+            self._finish(row, sums, vectors)
 
     def _multiply(
-        self, row: Value, start: Any, stop: Any, masks: list[Any], ahead: Variable
+        self, row: Value, start: Any, stop: Any, vectors: _Vectors, ahead: Variable
     ) -> list[Variable]:
         kernel, k, lanes = self.kernel, self.k, self.lanes
         even, lines = len(kernel.left_rows) < 2, range(kernel.tile.rows)
         starts = [self.left + offset(row + line, kernel.left_rows) for line in ([0] if even else lines)]
-        sums = [k.variable(0.0, kernel.element.times(lanes)) for _ in range(len(lines) * len(masks))]
+        sums = [k.variable(0.0, kernel.element.times(lanes)) for _ in range(len(lines) * len(vectors))]
         size, left_stride, right_stride = kernel.depth[-1]
         blocked = kernel.depth_block if len(kernel.depth) == 1 else 0
         unrolled = next(n for n in (4, 3, 2, 1) if size % n == 0 and blocked % n == 0 and n * len(sums) <= 64)
@@ -188,12 +198,8 @@ class _Unit(NamedTuple):
                 ahead.set(ahead.get() + self.prefetch_step * unrolled)
             totals = [total.get() for total in sums]
             for turn in range(unrolled):
-                panel = [
-                    k.load(
-                        right + (turn * right_stride + number * lanes), lanes, None if kernel.packed else mask
-                    )
-                    for number, mask in enumerate(masks)
-                ]
+                places = [(n * lanes, None) for n in range(len(vectors))] if kernel.packed else vectors
+                panel = [k.load(right + (turn * right_stride + at), lanes, mask) for at, mask in places]
                 for line, pointer in enumerate(lefts):
                     factor = k.spread(k.load(pointer + turn * left_stride), lanes)
                     for number, vector in enumerate(panel, line * len(panel)):
@@ -202,21 +208,25 @@ class _Unit(NamedTuple):
                 total.set(value)
         return sums
 
-    def _finish(self, row: Value, sums: list[Variable], masks: list[Any]) -> None:
-        k, lanes, epilogue, count = self.k, self.lanes, self.kernel.epilogue, len(masks)
+    def _finish_row(self, pointers: list[Value], cores: list[Value], vectors: _Vectors) -> None:
+        for core, (at, mask) in zip(cores, vectors):
+            self.kernel.epilogue.finish(self.call, pointers, core, mask, at)
+
+    def _finish(self, row: Value, sums: list[Variable], vectors: _Vectors) -> None:
+        k, lanes, epilogue, count = self.k, self.lanes, self.kernel.epilogue, len(vectors)
         values = [total.get() for total in sums]
         if expressions.cost(epilogue.code) <= _UNROLLED_EPILOGUE:
             first = epilogue.advance(self.results, 1, row)
             for line in range(self.kernel.tile.rows):
                 pointers = epilogue.step(self.results, first, 1, row, line)
-                epilogue.finish(self.call, pointers, values[line * count : (line + 1) * count], masks)
+                self._finish_row(pointers, values[line * count : (line + 1) * count], vectors)
             return
         spilled = k.scratch(self.kernel.element, len(values) * lanes)
         for number, value in enumerate(values):
             k.store(spilled + number * lanes, value)
         with k.loop(0, self.kernel.tile.rows) as line:
             cores = [k.load(spilled + (line * count + number) * lanes, lanes) for number in range(count)]
-            epilogue.finish(self.call, epilogue.advance(self.results, 1, row + line), cores, masks)
+            self._finish_row(epilogue.advance(self.results, 1, row + line), cores, vectors)
 
 
 class Sizes(NamedTuple):
@@ -303,8 +313,8 @@ def plan(
     cycles = vectors * (depth * max(rows / 2, 1) + rows * (2 + expressions.cost(epilogue.code) / 2))
     units = batch * blocks * panels
     label = f"product {list(sizes)} tile {tile.rows}x{tile.vectors}"
-    # A tile that steps back would read what its neighbour has written.
-    aligned = 0 if rows % tile.rows else len(results)
+    # A tile or a vector that steps back would read what its neighbour has written.
+    aligned = 0 if rows % tile.rows or (columns % lanes and columns > lanes) else len(results)
     return Step(
         kernel, arguments, units, machine.tasks(units, cycles), cycles, label, 2 * math.prod(sizes), aligned
     )

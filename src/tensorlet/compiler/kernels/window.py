@@ -10,7 +10,7 @@ from tensorlet.compiler import expressions
 from tensorlet.compiler.codegen.builder import F32, Builder, Value
 from tensorlet.compiler.codegen.elementwise import RULES
 from tensorlet.compiler.expressions import Expression
-from tensorlet.compiler.kernels.access import Epilogue
+from tensorlet.compiler.kernels.access import Epilogue, channel_vectors
 from tensorlet.compiler.kernels.loops import COMBINE, identity
 from tensorlet.compiler.layout import Layout, strides_over
 from tensorlet.compiler.steps import Call, Machine, Step
@@ -123,9 +123,8 @@ class Window(NamedTuple):
             for first, tiles, count, inside in self._runs():
                 with (
                     k.loop(first, first + tiles * count, count) as x,
-                    k.loop(0, self.channels, lanes) as channel,
+                    channel_vectors(k, self.channels, lanes) as (channel, mask),
                 ):
-                    mask = k.first_lanes(self.channels - channel, lanes) if self.channels % lanes else None
                     corner = source + (
                         image * self.strides[0]
                         + x * (self.horizontal.stride * self.strides[2])
@@ -147,13 +146,11 @@ class Window(NamedTuple):
                         if spilled:
                             k.store(spilled + pixel * lanes, value)
                         else:
-                            epilogue.finish(
-                                call, epilogue.step(origins, pointers, 2, x, pixel), [value], [mask]
-                            )
+                            epilogue.finish(call, epilogue.step(origins, pointers, 2, x, pixel), value, mask)
                     if spilled:
                         with k.loop(0, count) as at:
                             value = k.load(spilled + at * lanes, lanes)
-                            epilogue.finish(call, epilogue.advance(origins, 2, x + at), [value], [mask])
+                            epilogue.finish(call, epilogue.advance(origins, 2, x + at), value, mask)
 
 
 def plan(

@@ -16,7 +16,7 @@ import numpy as np
 from tensorlet.compiler import expressions
 from tensorlet.compiler.codegen.builder import F32, Builder, Value
 from tensorlet.compiler.expressions import Expression
-from tensorlet.compiler.kernels.access import Epilogue
+from tensorlet.compiler.kernels.access import Epilogue, channel_vectors
 from tensorlet.compiler.layout import Layout, strides_over
 from tensorlet.compiler.steps import Call, Machine, Step
 
@@ -81,8 +81,10 @@ class ToPoints(NamedTuple):
     def emit(self, call: Call) -> None:
         k, lanes, side = call.k, call.target.lanes, self.size + 2
         output, source = call.address(F32), call.address(F32)
-        with k.loop(call.begin, call.end) as unit, k.loop(0, self.channels, lanes) as channel:
-            mask = k.first_lanes(self.channels - channel, lanes) if self.channels % lanes else None
+        with (
+            k.loop(call.begin, call.end) as unit,
+            channel_vectors(k, self.channels, lanes) as (channel, mask),
+        ):
             image, y, x = _tile_of(unit, self.down, self.across)
             per_image, per_row, per_pixel = self.strides
             corner = source + (image * per_image + (y * per_row + x * per_pixel) * self.size + channel)
@@ -107,8 +109,10 @@ class FromPoints(NamedTuple):
         k, lanes, size, epilogue = call.k, call.target.lanes, self.size, self.epilogue
         side = size + 2
         results, source = epilogue.addresses(call), call.address(F32)
-        with k.loop(call.begin, call.end) as unit, k.loop(0, self.channels, lanes) as channel:
-            mask = k.first_lanes(self.channels - channel, lanes) if self.channels % lanes else None
+        with (
+            k.loop(call.begin, call.end) as unit,
+            channel_vectors(k, self.channels, lanes) as (channel, mask),
+        ):
             image, y, x = _tile_of(unit, -(-self.height // size), -(-self.width // size))
             y, x, start = y * size, x * size, source + (unit * (side * side * self.channels) + channel)
             rows = _both_ways(
@@ -127,7 +131,7 @@ class FromPoints(NamedTuple):
                     left = epilogue.advance(line, 2, x)
                     for across, value in enumerate(row):
                         with k.when(x + across < self.width if 0 < self.width % size <= across else True):
-                            epilogue.finish(call, epilogue.step(line, left, 2, x, across), [value], [mask])
+                            epilogue.finish(call, epilogue.step(line, left, 2, x, across), value, mask)
 
 
 def _cycles(machine: Machine, size: int, tiles: int, channels: int) -> int:
