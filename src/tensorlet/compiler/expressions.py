@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorlet.compiler.codegen import vector_math
 from tensorlet.compiler.codegen.builder import HALVES, Type, Value
 from tensorlet.compiler.codegen.elementwise import RULES, convert, narrow, widen
 from tensorlet.compiler.layout import Layout
@@ -90,6 +91,15 @@ def flatten(expression: Expression) -> tuple[Code, list[Layout]]:
 def cost(code: Code) -> int:
     """Roughly, instructions for each vector."""
     return sum(RULES[item.op].cost if item.op in RULES else item.op in ("load", "astype") for item in code)
+
+
+def suits_wide_vectors(code: Code) -> bool:
+    """Whether it has a long chain of dependent steps, of which several are best done side by side."""
+    has_chain = any(
+        item.op in vector_math.FUNCTIONS or item.op in vector_math.PARTIAL_FUNCTIONS for item in code
+    )
+    is_plain = all(item.op != "finite" and not (item.op == "load" and item.arguments) for item in code)
+    return has_chain and is_plain and cost(code) < 200
 
 
 def operand_types(code: Code) -> list[Type]:

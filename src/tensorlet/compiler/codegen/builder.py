@@ -207,6 +207,14 @@ class Builder:
             first.type.times(len(picks)), f"shufflevector {first}, {second}, <{len(picks)} x i32> <{order}>"
         )
 
+    def join(self, vectors: Sequence[Value]) -> Value:
+        """Vectors end to end. Their number is made up to a power of two with lanes that hold anything."""
+        while len(vectors) > 1:
+            kind = vectors[0].type
+            seconds = [*vectors[1::2], Value(self, kind, "poison")]
+            vectors = [self.shuffle(a, b, range(2 * kind.lanes)) for a, b in zip(vectors[::2], seconds)]
+        return vectors[0]
+
     def coerce(self, value: Any, kind: Type) -> Value:
         return self.spread(value, kind.lanes) if isinstance(value, Value) else self.constant(value, kind)
 

@@ -12,6 +12,7 @@ from tensorlet.compiler.expressions import Code, Expression
 from tensorlet.compiler.layout import Dims, Layout, split
 from tensorlet.compiler.steps import Call
 
+_LONGEST_UNROLLED = 8
 #: Dims as a kernel's code has them. The outermost size is left out as 0, so that any batch fits.
 Walk = Dims
 
@@ -101,13 +102,28 @@ class Epilogue(NamedTuple):
             for origin, pointer, walks in zip(origins, pointers, self.walks)
         ]
 
+    @property
+    def is_long(self) -> bool:
+        """Whether a kernel should loop over its vectors, a few at a time, rather than repeat the code for each."""
+        return expressions.cost(self.code) > _LONGEST_UNROLLED
+
     def finish(
-        self, call: Call, pointers: Sequence[Value], core: Value, mask: Value | None, at: int = 0
+        self, call: Call, vectors: Sequence[tuple[Sequence[Value], Value]], mask: Value | None
     ) -> None:
-        """Finishes the vector that begins `at` elements along the last axis."""
-        k, lanes, places = call.k, core.type.lanes, self.advance(pointers, -1, at)
+        """Finishes each (pointers, core). Long code waits for its own steps, so it takes them as one wide vector."""
+        k, lanes = call.k, vectors[0][1].type.lanes
+        if len(vectors) > 1 and (mask or not expressions.suits_wide_vectors(self.code)):
+            for vector in vectors:
+                self.finish(call, [vector], mask)
+            return
 
         def load(index: int, extra: Value | None) -> Value:
-            return read(k, places[index + 1], offset(1, self.walks[index + 1][-1]), lanes, mask, extra)
+            stride = offset(1, self.walks[index + 1][-1])
+            parts = [read(k, pointers[index + 1], stride, lanes, mask, extra) for pointers, _ in vectors]
+            return k.join([k.spread(part, lanes) for part in parts]) if len(parts) > 1 else parts[0]
 
-        k.store(places[0], k.spread(expressions.emit(call, self.code, load, mask, core), lanes), mask)
+        core = k.join([core for _, core in vectors])
+        result = k.spread(expressions.emit(call, self.code, load, mask, core), core.type.lanes)
+        for number, (pointers, _) in enumerate(vectors):
+            own = range(number * lanes, (number + 1) * lanes)
+            k.store(pointers[0], k.shuffle(result, result, own) if len(vectors) > 1 else result, mask)

@@ -212,8 +212,9 @@ def plan(
         sizes[vector_axis],
         expressions.cost(code) * (not reduction) + expressions.cost(reduced_code),
     )
-    if reduction and weight <= 6:
-        # Several accumulators hide the latency of each.
+    is_plain = not place and all(item[vector_axis] in (0, 1) for item in strides)
+    if (reduction and weight <= 6) or (is_plain and expressions.suits_wide_vectors(reduced_code or code)):
+        # Several accumulators, or several chains of steps, hide the latency of each.
         lanes *= 4 if length >= 4 * lanes else 2 if length >= 2 * lanes else 1
     if length == 1 or (
         place and any(item[vector_axis] for item in strides[len(strides) - len(place_operands) :])

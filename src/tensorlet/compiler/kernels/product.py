@@ -24,10 +24,6 @@ from tensorlet.compiler.target import Target
 _MOST_WAITING_ROWS = 256
 #: So much of a panel stays in the first-level cache while the rows pass.
 _PANEL_BYTES = 32 << 10
-#: Longer epilogues loop over the rows of a tile, to keep the code small.
-_UNROLLED_EPILOGUE = 8
-
-
 #: For each vector of a tile's row, its first column within the panel, and its mask.
 _Vectors = list[tuple[int, Value | None]]
 
@@ -208,25 +204,28 @@ class _Unit(NamedTuple):
                 total.set(value)
         return sums
 
-    def _finish_row(self, pointers: list[Value], cores: list[Value], vectors: _Vectors) -> None:
-        for core, (at, mask) in zip(cores, vectors):
-            self.kernel.epilogue.finish(self.call, pointers, core, mask, at)
+    def _finish_rows(self, rows: list[list[Value]], cores: list[Value], vectors: _Vectors) -> None:
+        epilogue = self.kernel.epilogue
+        places = [epilogue.advance(pointers, -1, at) for pointers in rows for at, _ in vectors]
+        epilogue.finish(self.call, list(zip(places, cores)), vectors[0][1])
 
     def _finish(self, row: Value, sums: list[Variable], vectors: _Vectors) -> None:
         k, lanes, epilogue, count = self.k, self.lanes, self.kernel.epilogue, len(vectors)
-        values = [total.get() for total in sums]
-        if expressions.cost(epilogue.code) <= _UNROLLED_EPILOGUE:
+        values, height = [total.get() for total in sums], self.kernel.tile.rows
+        if not epilogue.is_long:
             first = epilogue.advance(self.results, 1, row)
-            for line in range(self.kernel.tile.rows):
+            for line in range(height):
                 pointers = epilogue.step(self.results, first, 1, row, line)
-                self._finish_row(pointers, values[line * count : (line + 1) * count], vectors)
+                self._finish_rows([pointers], values[line * count : (line + 1) * count], vectors)
             return
         spilled = k.scratch(self.kernel.element, len(values) * lanes)
         for number, value in enumerate(values):
             k.store(spilled + number * lanes, value)
-        with k.loop(0, self.kernel.tile.rows) as line:
-            cores = [k.load(spilled + (line * count + number) * lanes, lanes) for number in range(count)]
-            self._finish_row(epilogue.advance(self.results, 1, row + line), cores, vectors)
+        together = next(n for n in (4, 3, 2, 1) if n == 1 or (n * count <= 4 and height % n == 0))
+        with k.loop(0, height, together) as line:
+            cores = [k.load(spilled + (line * count + n) * lanes, lanes) for n in range(together * count)]
+            rows = [epilogue.advance(self.results, 1, row + line + n) for n in range(together)]
+            self._finish_rows(rows, cores, vectors)
 
 
 class Sizes(NamedTuple):

@@ -116,7 +116,7 @@ class Window(NamedTuple):
         k, lanes, epilogue = call.k, call.target.lanes, self.epilogue
         results, source = epilogue.addresses(call), call.address(F32)
         weights = call.address(F32) if self.kind == "dot" else None
-        spilled = k.scratch(F32, self.span * lanes) if expressions.cost(epilogue.code) > 8 else None
+        spilled = k.scratch(F32, self.span * lanes) if epilogue.is_long else None
         with k.loop(call.begin, call.end) as unit:
             image, y = divmod(unit, self.vertical.outputs)
             line = epilogue.advance(epilogue.advance(results, 0, image), 1, y)
@@ -142,15 +142,20 @@ class Window(NamedTuple):
                     )
                     origins = epilogue.advance(line, 3, channel)
                     pointers = epilogue.advance(origins, 2, x)
+                    if not spilled:
+                        for pixel, value in enumerate(values):
+                            epilogue.finish(
+                                call, [(epilogue.step(origins, pointers, 2, x, pixel), value)], mask
+                            )
+                        continue
                     for pixel, value in enumerate(values):
-                        if spilled:
-                            k.store(spilled + pixel * lanes, value)
-                        else:
-                            epilogue.finish(call, epilogue.step(origins, pointers, 2, x, pixel), value, mask)
-                    if spilled:
-                        with k.loop(0, count) as at:
-                            value = k.load(spilled + at * lanes, lanes)
-                            epilogue.finish(call, epilogue.advance(origins, 2, x + at), value, mask)
+                        k.store(spilled + pixel * lanes, value)
+                    together = min((4, 3, 2, 1), key=lambda n: -(-count // n) * (n + 2) + 99 * (n > count))
+                    with k.loop(0, count, together) as start:
+                        pixels = [k.lesser(start, count - together) + n for n in range(together)]
+                        places = [epilogue.advance(origins, 2, x + pixel) for pixel in pixels]
+                        cores = [k.load(spilled + pixel * lanes, lanes) for pixel in pixels]
+                        epilogue.finish(call, list(zip(places, cores)), mask)
 
 
 def plan(

@@ -129,9 +129,12 @@ class FromPoints(NamedTuple):
                 with k.when(y + down < self.height if 0 < self.height % size <= down else True):
                     line = epilogue.step(origins, top, 1, y, down)
                     left = epilogue.advance(line, 2, x)
-                    for across, value in enumerate(row):
-                        with k.when(x + across < self.width if 0 < self.width % size <= across else True):
-                            epilogue.finish(call, epilogue.step(line, left, 2, x, across), value, mask)
+                    vectors = [(epilogue.step(line, left, 2, x, n), value) for n, value in enumerate(row)]
+                    always = self.width % size or size
+                    epilogue.finish(call, vectors[:always], mask)
+                    if always < size:
+                        with k.when(x + always < self.width):
+                            epilogue.finish(call, vectors[always:], mask)
 
 
 def _cycles(machine: Machine, size: int, tiles: int, channels: int) -> int:
