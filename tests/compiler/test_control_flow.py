@@ -370,3 +370,41 @@ def test_gathering_a_part_of_a_list():
     check_compiled(gather, x := rand(3), count([3, 0, 1, 3]))
     with pytest.raises(tf.errors.InvalidArgumentError, match="-1"):
         plan_for(gather, x, count([0])).run(x, count([-1]))
+
+
+def test_a_list_that_each_turn_replaces_has_the_last_length():
+    def replace(x):
+        held = tf.TensorArray(tf.float32, 10, dynamic_size=True).write(0, x)
+        for i in tf.range(3):
+            held = tf.TensorArray(tf.float32, 3, dynamic_size=True).write(i, x)
+        return held.size()
+
+    check_compiled(converted(replace), rand(2))
+
+
+def _nested(x, w):
+    for i in tf.range(2):
+        for _ in tf.range(3):
+            for k in tf.range(2):
+                x = tf.tanh(x @ w) * x + x[i + k]
+    return x
+
+
+def _branching(x, w):
+    for i in tf.range(4):
+        if x[i, 0] > 0:
+            x = tf.tanh(x @ w) * x + 1
+        if i % 2 == 1:
+            x = tf.sin(x @ w + x)
+    return x
+
+
+@pytest.mark.parametrize("function", [_nested, _branching])
+def test_the_gradient_of_nested_control_flow_with_sizes_unknown(function):
+    def gradients(*sources):
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            y = converted(function)(*sources)
+        return tape.gradient(y, sources)
+
+    check_compiled(gradients, rand(4, 3), rand(3, 3), tolerance=1e-4)

@@ -31,6 +31,7 @@ from tensorlet.compiler.symbols import (
     carried,
     constant,
     elementwise,
+    full,
     gate,
     loop,
     result,
@@ -83,6 +84,14 @@ def _alike(columns: Sequence[Sequence[Any]]) -> list[list[Any]]:
 def _ungated(branch: _Branch, parts: Sequence[Any]) -> list[Any]:
     sources = {passed: source for source, passed in branch.gates.items()}
     return [sources.get(part, part) if isinstance(part, Symbol) else part for part in parts]
+
+
+def _without_fillers(tracer: Tracer, column: tuple[Any, ...]) -> tuple[Any, ...]:
+    real = next((part for part in column if not tracer.is_filler(part)), column[0])
+    # Only a known value can be handed on by a branch that did not make it.
+    if isinstance(real, Symbol) and any(map(tracer.is_filler, column)):
+        real = full(real.shape, 0, real.dtype)
+    return tuple(real if tracer.is_filler(part) else part for part in column)
 
 
 def _picked(
@@ -151,6 +160,7 @@ def _trace_all(
             variable.value = value
     alike = _alike(list(zip(*(branch.values for branch in branches)))) or [[] for _ in branches]
     columns = list(zip(*(_ungated(branch, parts_of(values)) for branch, values in zip(branches, alike))))
+    columns = [_without_fillers(tracer, column) for column in columns]
     options = {
         at: list(map(tensor_of, column))
         for at, column in enumerate(columns)

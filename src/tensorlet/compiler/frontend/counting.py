@@ -69,6 +69,12 @@ def counter_of(leaf: Symbol, initial: Symbol, following: Symbol) -> Counter | No
     return Counter(start.item(), step, leaf.dtype) if is_plain else None
 
 
+def raised_to(leaf: Symbol, following: Symbol) -> Symbol | None:
+    """If a carried value is a running maximum, what it is the maximum of."""
+    others = [x for x in following.inputs if bare(x) is not leaf]
+    return others[0] if following.op == "maximum" and len(others) == 1 else None
+
+
 def _conjuncts(condition: Symbol) -> Iterator[Symbol]:
     """Scalar bools that are all true exactly when the condition is."""
     waiting = [condition]
@@ -124,9 +130,8 @@ class Turns(NamedTuple):
         """The most that a carried length can be: a counter, or a running maximum of what counters settle."""
         if (start := known_value(initial)) is None:
             return None
-        others = [x for x in following.inputs if bare(x) is not leaf]
-        is_maximum = following.op == "maximum" and len(others) == 1
-        values = self.values(others[0] if is_maximum else following)
+        floor = raised_to(leaf, following)
+        values = self.values(following if floor is None else floor)
         return None if values is None else max(start.item(), int(values.max()))
 
     def at_most(self, leaf: Symbol, carries: Mapping[Symbol, tuple[Symbol, Symbol]]) -> int | None:

@@ -56,7 +56,7 @@ def _with_items(held: TracedList, shape: shapes.Shape) -> TracedList:
         return held
     _demand(shapes.is_known(shape), "a list whose elements have no known shape")
     sizes: Any = shape
-    return held._replace(items=held.blank((max(held.known_length, 1), *sizes)))
+    return held.with_buffer(sizes, held.dtype.numpy)
 
 
 def _readable(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
@@ -104,8 +104,14 @@ def _get_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, elem
     if not _checked(held, attrs).outlines:
         return _element(tracer, held, _readable(tracer, attrs, held, element_shape), index)
     _demand(len(held.outlines) == 1 and None not in held.outlines and not held.has_gaps, "a list of lists")
-    _position(tracer, index, held.length)
-    return next(iter(held.outlines))
+    outline: Any = next(iter(held.outlines))
+    if not outline.is_kept:
+        _position(tracer, index, held.length)
+        return outline
+    items = _element(tracer, held, held.items, index)
+    return _unset(outline)._replace(
+        items=items, is_shaped=np.array(True), has_gaps=False, outlines=outline.outlines
+    )
 
 
 def _pop_back(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> list[Any]:
@@ -115,27 +121,41 @@ def _pop_back(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: A
     return [held._replace(length=last), _element(tracer, held, items, last)]
 
 
+def _nesting(held: TracedList, inner: Any) -> tuple[TracedList, Any]:
+    """A list that is ready for another to be put in it, and what of that goes into its buffer, if anything."""
+    _demand(held.element_shape in (None, getattr(inner, "shape", ())), "elements of several shapes")
+    outline = inner if isinstance(inner, ListOutline) else getattr(inner, "outline", None)
+    held = held._replace(outlines=held.outlines | {outline})
+    if not (outline and outline.is_kept and len(held.outlines) == 1):
+        return held._replace(items=None), None
+    item = inner.items[: outline.length]
+    if held.items is None:
+        return held.with_buffer(item.shape, item.dtype), item
+    _demand(
+        (held.items.shape[1:], held.items.dtype) == (item.shape, item.dtype), "elements of several shapes"
+    )
+    return held, item
+
+
 def _stored(tracer: Tracer, held: TracedList, index: Any, item: Any, length: Any) -> TracedList:
     """The list with this length, and with the item at an index below that."""
     if not is_compiled(held.dtype.numpy):
-        _demand(held.element_shape in (None, getattr(item, "shape", ())), "elements of several shapes")
-        outline = item if isinstance(item, ListOutline) else getattr(item, "outline", None)
-        return held._replace(length=length, outlines=held.outlines | {outline})
-    held = _with_items(held, item.shape)
+        held, item = _nesting(held, item)
+    elif not tracer.is_filler(item):
+        held = _with_items(held, item.shape)
+    elif held.items is not None:
+        item = full(held.items.shape[1:], 0, item.dtype)
+    if held.items is None:
+        return held._replace(length=length)
     if not isinstance(length, Symbol):
         held = held.with_room(int(length))
-    elif length is not held.length and isinstance(index, np.ndarray):
-        held = held.with_room(index.item() + 1)
-    elif length is not held.length and not tracer.is_in_loop:
-        held = held.with_room(len(held.items) + 1)
     elif length is not held.length:
         # A loop makes room for all its turns.
+        if isinstance(index, np.ndarray) or not tracer.is_in_loop:
+            held = held.with_room(len(held.items) + 1 if isinstance(index, Symbol) else index.item() + 1)
         tracer.xp.require(length <= len(held.items))
-    is_shaped = (
-        held.is_shaped if isinstance(held.is_shaped, np.ndarray) and held.is_shaped else np.array(True)
-    )
     items = update(held.items, reshape(index, 1), lift(item))
-    return held._replace(items=items, length=length, is_shaped=is_shaped)
+    return held._replace(items=items, length=length, is_shaped=np.array(True))
 
 
 def _appended(tracer: Tracer, held: TracedList, item: Any) -> TracedList:
@@ -153,7 +173,8 @@ def _set_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, item
     if attrs["resize_if_index_out_of_bounds"]:
         if are_same(index, length):
             return _appended(tracer, held, item)
-        held, index = held.with_gaps(), index if tracer.is_in_loop else tracer.known(index)
+        is_moving = tracer.is_in_loop and isinstance(index, Symbol) and index.loops
+        held, index = held.with_gaps(), index if is_moving else tracer.known(index)
         if isinstance(index, Symbol) or isinstance(length, Symbol):
             length = elementwise("maximum", length, reshape(index, ()) + 1)
         elif index.item() >= length:

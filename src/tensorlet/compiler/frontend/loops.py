@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.compiler.frontend.counting import Turns, bare, bounding_inputs, count_turns, counter_of
+from tensorlet.compiler.frontend.counting import (
+    Turns,
+    bare,
+    bounding_inputs,
+    count_turns,
+    counter_of,
+    raised_to,
+)
 from tensorlet.compiler.frontend.values import (
     TracedList,
     UnsupportedList,
@@ -173,7 +180,12 @@ class _Loop:
                 finals[at] = self.following[at].params
         for index, at in self._lists():
             length, stored = self.leaves.get(at + 1), self.following.get(at)
-            if length is not None and turns and turns.is_exact and self.following[at + 1].op == "maximum":
+            if (
+                length is not None
+                and turns
+                and turns.is_exact
+                and raised_to(length, self.following[at + 1]) is not None
+            ):
                 if (greatest := self._greatest(turns, at + 1)) is not None:
                     finals[at + 1] = np.array(greatest, np.int32)
             # The gradient of a loop keeps, for each turn, even what is the same in all: weights and shapes.

@@ -53,6 +53,7 @@ class Tracer:
         self.variables = {state: TracedVariable(state, n, n not in live) for n, state in enumerate(states)}
         self.next_loop = itertools.count(1).__next__
         self.is_in_loop = False
+        self._fillers: dict[int, Any] = {}
         #: What holds wherever the loop or the branch now being traced runs, and how many of its checks that includes.
         self._guard, self._included = constant(True), 0
 
@@ -72,6 +73,10 @@ class Tracer:
             yield self.xp.checks
         finally:
             self.xp.checks, self._guard, self._included, self.is_in_loop = outer
+
+    def is_filler(self, value: Any) -> bool:
+        """Whether a branch gave it for what only another has. Nothing reads it, so it may take any shape."""
+        return id(value) in self._fillers
 
     def stand_in(self, array: Any) -> Any:
         """A known array, with a variable's handle leading to its stand-in."""
@@ -112,6 +117,9 @@ class Tracer:
         if op.name in stand_ins.RULES and (op.state or any(isinstance(value, Symbol) for value in values)):
             results = QUIET.copy().run(stand_ins.RULES[op.name], self, bound, *values)
             return list(map(_settled, results, bound.output_dtypes))
+        if op.name == "FakeParam":
+            [filler] = bound.run([])
+            return [self._fillers.setdefault(id(filler), filler)]
         if not op.portable:
             return bound.run([self.known(value) for value in values])
         all_known = (

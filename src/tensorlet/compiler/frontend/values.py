@@ -60,11 +60,14 @@ class TracedVariable:
 
 
 class ListOutline(NamedTuple):
-    """All that is kept of a list inside a list. The gradient of a loop asks for no more."""
+    """What is known of a list inside a list. The gradient of a loop often asks for no more."""
 
     dtype: Any
     element_shape: Shape
     length: int
+    #: Whether the outer list's buffer has its elements. The gradient of an inner loop reads them.
+    is_kept: bool = False
+    outlines: frozenset[ListOutline | None] = frozenset()
 
 
 class TracedList(NamedTuple):
@@ -73,7 +76,7 @@ class TracedList(NamedTuple):
     #: Scalars, known or not. The second says whether an unset element's shape can be told.
     length: Any
     is_shaped: Any
-    #: [room, *element shape], or None until an element is set. The room is never less than the length.
+    #: [room, *element shape], or None until an element is set.
     items: Any = None
     #: Whether an element may be unset. The buffer is then zeros wherever nothing has been put.
     has_gaps: bool = False
@@ -91,18 +94,23 @@ class TracedList(NamedTuple):
 
     @property
     def outline(self) -> ListOutline | None:
-        is_known = not (self.is_vague or isinstance(self.length, Symbol))
-        return ListOutline(self.dtype, self.element_shape, int(self.length)) if is_known else None
+        if self.is_vague or isinstance(self.length, Symbol):
+            return None
+        is_kept = not self.has_gaps and self.max_size < 0 and self.items is not None and bool(self.length)
+        return ListOutline(self.dtype, self.element_shape, int(self.length), is_kept, self.outlines)
 
-    def blank(self, shape: Sequence[int]) -> Symbol:
-        zeros = full(shape, 0, self.dtype.numpy)
-        return zeros if self.has_gaps else undefined(zeros)
+    def with_buffer(self, shape: Sequence[int], dtype: Any, room: int = 1) -> TracedList:
+        """For a list that holds nothing worth keeping. One without gaps may have had fillers pushed."""
+        if self.has_gaps or not isinstance(self.length, Symbol):
+            room = max(room, self.known_length)
+        zeros = full((room, *shape), 0, dtype)
+        return self._replace(items=zeros if self.has_gaps else undefined(zeros))
 
     def with_room(self, room: int) -> TracedList:
         if (missing := room - len(self.items)) <= 0:
             return self
         if self.items.op == "undefined" or (not isinstance(self.length, Symbol) and not self.length):
-            return self._replace(items=self.blank((room, *self.items.shape[1:])))
+            return self.with_buffer(self.items.shape[1:], self.items.dtype, room)
         return self._replace(items=pad(self.items, [(0, missing), *[(0, 0)] * (self.items.ndim - 1)]))
 
     def with_gaps(self) -> TracedList:
@@ -121,7 +129,9 @@ class TracedList(NamedTuple):
         held = held._replace(outlines=held.outlines | other.outlines)
         if other.items is not None:
             if held.items is None:
-                held = held._replace(items=held.blank((max(held.known_length, 1), *other.items.shape[1:])))
+                held = held.with_buffer(other.items.shape[1:], other.items.dtype)
+            if (held.items.shape[1:], held.items.dtype) != (other.items.shape[1:], other.items.dtype):
+                raise UnsupportedList("elements of several shapes")
             held = held.with_room(len(other.items))
         if (held.element_shape, held.is_vague) == (other.element_shape, other.is_vague or held.is_vague):
             return held

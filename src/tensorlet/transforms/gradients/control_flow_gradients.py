@@ -79,6 +79,11 @@ def _choice(
 
 def _stand_in(tensor: Any) -> Any:
     """What a branch returns for an intermediate of another."""
+    if (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool) and not shapes.is_known(
+        tensor._shape
+    ):
+        # Unlike a tensor of zeros, this tells the compiler that it may have any shape.
+        return raw.FakeParam(dtype=tensor.dtype.base_dtype, shape=tensor._shape)
     if tensor.dtype is not dtypes.resource:
         return filler(tensor)
     [held] = tensor._fact.handle or [Fact(dtypes.float32)]
