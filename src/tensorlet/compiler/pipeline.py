@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler import bands, batching, coalescing, memory, rewrites
+from tensorlet.compiler import attention, bands, batching, coalescing, memory, rewrites
 from tensorlet.compiler.frontend.tracing import Trace
 from tensorlet.compiler.frontend.values import TracedVariable
 from tensorlet.compiler.layout import Buffer, Layout
@@ -39,6 +39,7 @@ OPTIONAL_PASSES: dict[str, tuple[set[str], Callable[[Sequence[Symbol], Machine],
     "add_rows": ({"update"}, lambda roots, _: rewrites.rewrite(roots, rewrites.ADD_ROWS)),
     "fold_batch_norm": ({"copy"}, lambda roots, _: rewrites.rewrite(roots, rewrites.FOLD_BATCH_NORM)),
     "loop_over_batch": ({"product", "window", "winograd"}, batching.loop_over_batch),
+    "fuse_attention": ({"reduce"}, attention.fuse_attention),
     "split_into_bands": ({"window"}, bands.split_into_bands),
 }
 

@@ -1,0 +1,184 @@
+"""A pass for a product whose left operand is another product, worked on row by row, as attention's scores are.
+
+Softmax's division moves behind the second product. Scores that would not stay in cache are made and used a few rows
+at a time, in a loop over the matrices and one over their rows.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tensorlet.compiler.rewrites import rewrite, substitute
+from tensorlet.compiler.steps import Machine
+from tensorlet.compiler.symbols import (
+    INT64,
+    MAPS,
+    Symbol,
+    carried,
+    constant,
+    elementwise,
+    in_order,
+    loop,
+    make,
+    reshape,
+    result,
+    take,
+    undefined,
+    update,
+)
+
+#: Fewer rows than this would not pay for reading the keys and the values.
+_FEWEST_ROWS = 96
+#: Smaller scores stay in the last cache anyway.
+_TIMES_THE_CACHE = 24
+
+
+def _unshaped(symbol: Symbol) -> Symbol:
+    return symbol.inputs[0] if symbol.op == "reshape" else symbol
+
+
+def _reduces_rows(symbol: Symbol, kind: str, source: Symbol) -> bool:
+    symbol = _unshaped(symbol)
+    return (
+        symbol.op == "reduce" and symbol.inputs[0] is source and symbol.params == (kind, (source.ndim - 1,))
+    )
+
+
+def _is_by_row(statistic: Symbol, kind: str, source: Symbol) -> bool:
+    return statistic.shape == (*source.shape[:-1], 1) and _reduces_rows(statistic, kind, source)
+
+
+def _product(left: Symbol, right: Symbol, like: Symbol) -> Symbol:
+    return make("product", (left, right), like.params, like.shape, like.dtype)
+
+
+def _divide_afterwards(symbol: Symbol, alone: Callable[[Symbol], bool]) -> Symbol | None:
+    """The weights are at most 1 and their sum at least 1, so nothing new can overflow."""
+    softmax = _unshaped(symbol.inputs[0])
+    if softmax.op != "divide" or not (alone(softmax) and alone(symbol.inputs[0])):
+        return None
+    weights, total = softmax.inputs
+    shifted = weights.inputs[0] if weights.op == "exp" else weights
+    if weights.op != "exp" or shifted.op != "subtract" or weights.shape[-1:] != symbol.params[2:3]:
+        return None
+    if not (_is_by_row(total, "sum", weights) and _is_by_row(shifted.inputs[1], "max", shifted.inputs[0])):
+        return None
+    return _product(weights, symbol.inputs[1], symbol) / reshape(total, (*symbol.shape[:-1], 1))
+
+
+def _counted(
+    number: int, stop: int, step: int, whole: Symbol, turn: Callable[[Symbol, Symbol], Symbol]
+) -> Symbol:
+    """What a loop of `turn(start, whole)` makes of `whole`. The last turn steps back over the one before."""
+    start = carried(number, 0, zero := constant(0, INT64))
+    changed = turn(elementwise("minimum", start, stop - step), carried(number, 1, whole))
+    carries = {0: (zero, start + step), 1: (whole, changed)}
+    return result(loop(number, constant(True), start + step < stop, carries), 1, whole)
+
+
+def _tiled(second: Symbol, chain: Sequence[Symbol], room: int, number: int) -> Symbol:
+    """Its loops have this number and the next."""
+    [first], (matrices, rows, keys) = (s for s in chain if s.op == "product"), second.params[:3]
+    pieces = -(-rows // max(room // (keys * 4), _FEWEST_ROWS))
+    height = -(-rows // pieces)
+
+    def for_matrix(matrix: Symbol, whole: Symbol) -> Symbol:
+        def times(left: Symbol, like: Symbol) -> Symbol:
+            depth, columns = like.params[2], like.shape[-1]
+            right = take(reshape(like.inputs[1], (matrices, depth, columns)), matrix, 0)
+            return make(
+                "product", (left, right), (1, height, depth, height, False), (height, columns), like.dtype
+            )
+
+        def for_rows(start: Symbol, whole: Symbol) -> Symbol:
+            numbers = matrix * rows + start + constant(np.arange(height))
+            queries = take(reshape(first.inputs[0], (matrices * rows, -1)), numbers, 0)
+            return update(whole, numbers, times(_rows_of(chain, times(queries, first), numbers), second))
+
+        return _counted(number + 1, rows, height, whole, for_rows)
+
+    blank = undefined(reshape(second, (matrices * rows, -1)))
+    tiled = reshape(_counted(number, matrices, 1, blank, for_matrix), second.shape)
+    for made in in_order([tiled], lambda symbol: symbol.node is None):
+        made.node = made.node or second.node
+    return tiled
+
+
+def _is_closed(second: Symbol, chain: Sequence[Symbol], uses: Counter[Symbol]) -> bool:
+    """Whether the chain starts at one product with the same rows, and nothing else needs any of it."""
+    inner = Counter([source for symbol in (*chain, second) for source in symbol.inputs])
+    firsts = [symbol.params[:2] for symbol in chain if symbol.op == "product"]
+    return firsts == [second.params[:2]] and all(inner[symbol] == uses[symbol] for symbol in chain)
+
+
+def _chain_of(scores: Symbol, rows: int, keys: int) -> list[Symbol]:
+    """The work that leads to the scores row by row, back to products."""
+
+    def is_whole(symbol: Symbol) -> bool:
+        return symbol.size == rows * keys and symbol.shape[-1] == keys
+
+    def is_link(symbol: Symbol) -> bool:
+        if symbol.op == "reduce":
+            return is_whole(source := symbol.inputs[0]) and symbol.params[1] == (source.ndim - 1,)
+        is_rowwise = is_whole(symbol) or (symbol.shape[-1:] == (1,) and symbol.size == rows)
+        return is_rowwise and (symbol.op in MAPS or symbol.op == "reshape")
+
+    chain: dict[Symbol, None] = {}
+    for symbol in in_order([scores], is_link):
+        is_first = symbol.op == "product" and is_whole(symbol)
+        if is_first or (is_link(symbol) and any(source in chain for source in symbol.inputs)):
+            chain[symbol] = None
+    return list(chain) if scores in chain and is_whole(scores) else []
+
+
+def _rows_of(chain: Sequence[Symbol], first: Symbol, numbers: Symbol) -> Symbol:
+    """Some rows of the chain's last symbol, given those of its product."""
+    new: dict[Symbol, Symbol] = {}
+
+    def operand(x: Symbol, user: Symbol) -> Symbol:
+        if x in new:
+            return new[x]
+        table = reshape(x, (-1, x.shape[-1] if x.ndim else 1))
+        if len(table) == 1:
+            return table
+        places = np.broadcast_to(np.arange(len(table)).reshape(x.shape[:-1]), user.shape[:-1])
+        return take(table, take(constant(places.reshape(-1)), numbers, 0), 0)
+
+    for symbol in chain:
+        if symbol.op in ("product", "reshape"):
+            new[symbol] = first if symbol.op == "product" else new[symbol.inputs[0]]
+        elif symbol.op == "reduce":
+            reduced = make(
+                "reduce", [new[symbol.inputs[0]]], (symbol.params[0], (1,)), numbers.shape, symbol.dtype
+            )
+            new[symbol] = reshape(reduced, (-1, 1))
+        else:
+            operands = [operand(x, symbol) for x in symbol.inputs]
+            new[symbol] = make(symbol.op, operands, (), (numbers.size, symbol.shape[-1]), symbol.dtype)
+    return new[chain[-1]]
+
+
+def fuse_attention(roots: Sequence[Symbol], machine: Machine) -> list[Symbol]:
+    order, room = in_order(roots), machine.target.cache * machine.threads // 2
+    if not (seconds := [s for s in order if s.op == "product" and not s.inputs[1].fixed]):
+        return list(roots)
+    uses = Counter([source for symbol in order for source in symbol.inputs] + list(roots))
+    number = 1 + max((symbol.params[0] for symbol in order if symbol.op == "loop"), default=0)
+    taken: set[Symbol] = set()
+    # From the last, since replacing a symbol renews all that follows it.
+    for second in reversed(seconds):
+        matrices, rows, keys = second.params[:3]
+        if (
+            second.inputs[0].size * 4 >= _TIMES_THE_CACHE * room
+            and rows >= _FEWEST_ROWS
+            and second not in taken
+        ):
+            chain = _chain_of(second.inputs[0], matrices * rows, keys)
+            if _is_closed(second, chain, uses) and second.inputs[1] not in set(chain):
+                roots = substitute(roots, {second: _tiled(second, chain, room, number)})
+                taken.update(chain)
+                number += 2
+    return rewrite(roots, {"product": _divide_afterwards})

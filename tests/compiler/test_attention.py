@@ -1,0 +1,61 @@
+"""Attention's scores are made a few rows at a time, if nothing else needs them."""
+
+import numpy as np
+import pytest
+from compiling import changed_settings, check_compiled, labels
+
+import tensorlet as tf
+from tensorlet.compiler import target
+
+generator = np.random.default_rng(0)
+
+
+def rand(*shape):
+    return generator.uniform(-1, 1, shape).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def small_cache(monkeypatch, guard_pages):
+    small = target.current()._replace(cache=1 << 12)
+    monkeypatch.setattr(target, "current", lambda: small)
+    with changed_settings(threads=2):
+        yield
+
+
+def attend(x, bias, finish=tf.nn.softmax):
+    """`x` is [batch, time, heads, width]."""
+    keys = x[:, :77]
+    weights = finish(tf.einsum("bthe,bshe->bhts", x, keys) * 0.5 + bias)
+    return tf.einsum("bhts,bshe->bthe", weights, keys * 2), weights
+
+
+@pytest.mark.parametrize("bias", [(), (77,), (2, 1, 1, 77), (203, 77), (3, 203, 77), (2, 1, 203, 1)], ids=str)
+def test_two_layers_with_any_mask(bias):
+    def layers(x, bias):
+        return attend(attend(x, bias)[0], bias)[0]
+
+    plan = check_compiled(layers, rand(2, 203, 3, 9), rand(*bias))
+    assert sum(label.startswith("product [1, 68, 77, 9]") for label in labels(plan)) == 2
+    assert not any(label.startswith("map") and "divide" in label for label in labels(plan))
+
+
+FINISHES = {
+    "masked afterwards": lambda s: tf.nn.softmax(s) * tf.cast(s > 0, tf.float32),
+    "across the rows": lambda s: tf.nn.softmax(s, axis=2),
+    "with another row's maximum": lambda s: s - tf.reduce_max(s, -1, keepdims=True)[:, :, ::-1],
+    "in halves": lambda s: tf.cast(tf.nn.softmax(tf.cast(s, tf.float16) * 0), tf.float32),
+    "regrouped": lambda s: tf.reshape(tf.nn.softmax(tf.reshape(s, [6, -1, 77])), tf.shape(s)),
+    "hidden": lambda s: tf.nn.softmax(tf.where(s > 1.5, s, -np.inf)),
+}
+
+
+@pytest.mark.parametrize("name", FINISHES)
+def test_other_work_between_the_products(name):
+    check_compiled(lambda x: attend(x, 0.0, FINISHES[name])[0], rand(2, 203, 3, 9).round(1) + 2.0**-8)
+
+
+def test_weights_that_are_wanted_are_made_once():
+    x = rand(1, 203, 3, 9)
+    whole, tiled = (check_compiled(lambda x, n=n: attend(x, 0.0)[:n], x) for n in (2, 1))
+    assert sum(label.startswith("product") for label in labels(whole)) == 2
+    assert any("product [1, 68" in label for label in labels(tiled))
