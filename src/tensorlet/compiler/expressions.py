@@ -99,7 +99,7 @@ def suits_wide_vectors(code: Code) -> bool:
         item.op in vector_math.FUNCTIONS or item.op in vector_math.PARTIAL_FUNCTIONS for item in code
     )
     is_plain = all(item.op != "finite" and not (item.op == "load" and item.arguments) for item in code)
-    return has_chain and is_plain and cost(code) < 200
+    return has_chain and is_plain and cost(code) < 200 and all(item.dtype != "float64" for item in code)
 
 
 def operand_types(code: Code) -> list[Type]:
