@@ -399,8 +399,16 @@ def _branching(x, w):
     return x
 
 
-@pytest.mark.parametrize("function", [_nested, _branching])
-def test_the_gradient_of_nested_control_flow_with_sizes_unknown(function):
+def _growing(x, w):
+    states = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+    for i in tf.range(4):
+        x = tf.tanh(x @ w)
+        states = states.write(i, x)
+    return states.stack() ** 2
+
+
+@pytest.mark.parametrize("function", [_nested, _branching, _growing])
+def test_the_gradient_of_control_flow_with_sizes_unknown(function):
     def gradients(*sources):
         with tf.GradientTape() as tape:
             tape.watch(sources)

@@ -161,9 +161,11 @@ class Turns(NamedTuple):
 
 
 def _alternatives(symbol: Symbol) -> list[tuple[Symbol, int]]:
-    """Pairs of another symbol and a number, one of which adds up to this. There may be none to be told."""
+    """Pairs of another symbol and a number, one of which adds up to this or more. There may be none to be told."""
     if symbol.op in ("where", "maximum"):
         return [(source, 0) for source in symbol.inputs[-2:]]
+    if symbol.op == "minimum":
+        return [(symbol.inputs[0], 0)]
     if symbol.op == "add":
         pairs = (symbol.inputs, symbol.inputs[::-1])
         return [(source, step.params.item()) for source, step in pairs if step.op == "constant"]

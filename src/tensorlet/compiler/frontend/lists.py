@@ -103,14 +103,16 @@ def _element(tracer: Tracer, held: TracedList, items: Any, index: Any) -> Any:
 def _get_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, element_shape: Any) -> Any:
     if not _checked(held, attrs).outlines:
         return _element(tracer, held, _readable(tracer, attrs, held, element_shape), index)
-    _demand(len(held.outlines) == 1 and None not in held.outlines and not held.has_gaps, "a list of lists")
+    kinds = {outline and outline._replace(length=None) for outline in held.outlines}
+    _demand(len(kinds) == 1 and None not in kinds and not held.has_gaps, "a list of lists")
     outline: Any = next(iter(held.outlines))
-    if not outline.is_kept:
-        _position(tracer, index, held.length)
-        return outline
-    items = _element(tracer, held, held.items, index)
-    return _unset(outline)._replace(
-        items=items, is_shaped=np.array(True), has_gaps=False, outlines=outline.outlines
+    stored = _element(tracer, held, held.items, index)
+    if outline.is_kept:
+        return _unset(outline)._replace(
+            items=stored, is_shaped=np.array(True), has_gaps=False, outlines=outline.outlines
+        )
+    return (
+        outline if len(held.outlines) == 1 and outline.length is not None else outline._replace(length=stored)
     )
 
 
@@ -122,19 +124,14 @@ def _pop_back(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: A
 
 
 def _nesting(held: TracedList, inner: Any) -> tuple[TracedList, Any]:
-    """A list that is ready for another to be put in it, and what of that goes into its buffer, if anything."""
-    _demand(held.element_shape in (None, getattr(inner, "shape", ())), "elements of several shapes")
-    outline = inner if isinstance(inner, ListOutline) else getattr(inner, "outline", None)
-    held = held._replace(outlines=held.outlines | {outline})
-    if not (outline and outline.is_kept and len(held.outlines) == 1):
-        return held._replace(items=None), None
-    item = inner.items[: outline.length]
-    if held.items is None:
-        return held.with_buffer(item.shape, item.dtype), item
-    _demand(
-        (held.items.shape[1:], held.items.dtype) == (item.shape, item.dtype), "elements of several shapes"
-    )
-    return held, item
+    """A list that is ready for another to be put in it, and what of that goes into its buffer."""
+    is_list = isinstance(inner, TracedList | ListOutline)
+    _demand(is_list and held.element_shape in (None, ()), "a list of something other than lists")
+    outline = _unset(inner).outline
+    item = inner.items[: outline.length] if outline and outline.is_kept else _length_of(inner.length)
+    held = held.with_buffer(item.shape, item.dtype) if held.items is None else held
+    _demand((held.items.shape[1:], held.items.dtype) == (item.shape, item.dtype), "lists of several shapes")
+    return held._replace(outlines=held.outlines | {outline}), item
 
 
 def _stored(tracer: Tracer, held: TracedList, index: Any, item: Any, length: Any) -> TracedList:
@@ -180,6 +177,24 @@ def _set_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, item
         elif index.item() >= length:
             length = _length_of(index.item() + 1)
     return _stored(tracer, held, _position(tracer, index, length), item, length)
+
+
+def _resize(tracer: Tracer, attrs: dict[str, Any], held: Any, size: Any) -> TracedList:
+    """The gradient of a list that grows is one that shrinks."""
+    _demand(not _checked(held, attrs).outlines and not size.shape, "resizing a list of lists")
+    if are_same(size, held.length):
+        return held
+    if isinstance(size, Symbol) or isinstance(held.length, Symbol):
+        _demand(not held.has_gaps, "shortening a list that may have unset elements")
+        tracer.xp.require((size >= 0) & (size <= lift(held.length)))
+        return held._replace(length=elementwise("minimum", held.length, size))
+    _demand(0 <= size < held.length, "lengthening a list")
+    items = held.items[: int(size)] if size and held.items is not None else None
+    # What is left may be unset or nothing, and then tells no shape.
+    is_shaped = (
+        held.is_shaped if size and not held.has_gaps else np.array(shapes.is_known(held.element_shape))
+    )
+    return held._replace(length=size, items=items if held.has_gaps else held.items, is_shaped=is_shaped)
 
 
 def _rows(tracer: Tracer, attrs: dict[str, Any], held: Any, element_shape: Any) -> Any:
@@ -291,6 +306,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "TensorListSetItem": _set_item,
     "TensorListPushBack": _push_back,
     "TensorListPopBack": _pop_back,
+    "TensorListResize": _resize,
     "TensorListStack": _stack,
     "TensorListConcatV2": _concat,
     "TensorListGather": _gather,

@@ -64,8 +64,9 @@ class ListOutline(NamedTuple):
 
     dtype: Any
     element_shape: Shape
-    length: int
-    #: Whether the outer list's buffer has its elements. The gradient of an inner loop reads them.
+    #: In a set of outlines, None if it depends on data.
+    length: Any
+    #: Whether the outer list's buffer has its elements, for the gradient of an inner loop, or only its length.
     is_kept: bool = False
     outlines: frozenset[ListOutline | None] = frozenset()
 
@@ -94,10 +95,11 @@ class TracedList(NamedTuple):
 
     @property
     def outline(self) -> ListOutline | None:
-        if self.is_vague or isinstance(self.length, Symbol):
+        if self.is_vague:
             return None
-        is_kept = not self.has_gaps and self.max_size < 0 and self.items is not None and bool(self.length)
-        return ListOutline(self.dtype, self.element_shape, int(self.length), is_kept, self.outlines)
+        length = None if isinstance(self.length, Symbol) else int(self.length)
+        is_kept = bool(length) and not self.has_gaps and self.max_size < 0 and self.items is not None
+        return ListOutline(self.dtype, self.element_shape, length, is_kept, self.outlines)
 
     def with_buffer(self, shape: Sequence[int], dtype: Any, room: int = 1) -> TracedList:
         """For a list that holds nothing worth keeping. One without gaps may have had fillers pushed."""

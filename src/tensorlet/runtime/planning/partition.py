@@ -16,7 +16,7 @@ _SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorListLength"})
 _CONTROL_FLOW = frozenset({"While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase"})
 _LIST_VERBS = """
     Reserve FromTensor GetItem SetItem PushBack PopBack Stack Gather ScatterIntoExistingList Length ElementShape
-    ConcatV2
+    ConcatV2 Resize
 """
 _LIST_OPS = frozenset(
     {"EmptyTensorList", "AddN", "ZerosLike", *(f"TensorList{verb}" for verb in _LIST_VERBS.split())}
