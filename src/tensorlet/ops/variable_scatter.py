@@ -13,7 +13,7 @@ from tensorlet.core.definition import OpDef, op
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import VariableState
 from tensorlet.ops.array.gathering import check_indices, flat_rows
-from tensorlet.ops.array.scattering import check_updates
+from tensorlet.ops.array.scattering import check_updates, combine_in_place
 from tensorlet.ops.variables import checked
 
 _COMBINERS = {
@@ -49,6 +49,10 @@ def _scatter_rows(array: Array, depth: int, combiner: Any, rows: Array, updates:
     updates = np.broadcast_to(updates, (len(rows), *table.shape[1:]))
     if combiner is None:
         table[rows] = updates
+        return
+    if combiner in (np.add, np.subtract) and array.dtype.char in "fd":
+        # A common word's row comes hundreds of times in a batch, and each time would be a round.
+        combine_in_place("add", table, rows, updates if combiner is np.add else -updates)
         return
     if combiner is np.divide and array.dtype.kind in "iu":
         combiner = _divide_integers
