@@ -1,10 +1,13 @@
 """Ops that are compiled only inside loops, against the same loops run eagerly."""
 
+import importlib
+
 import numpy as np
 import pytest
 from compiling import assert_close, changed_settings, check_compiled, plan_for
 
 import tensorlet as tf
+from tensorlet.compiler.special_ops import OPS_OF
 
 START = np.random.default_rng(0).uniform(-1, 1, (6, 7, 5)).astype(np.float32)
 
@@ -70,3 +73,8 @@ def test_the_gradient_of_an_embedding_in_a_loop():
 
     plan = check_compiled(lambda ids: gradient(tf.ensure_shape(ids, [3, 2])), ids)
     assert_close(plan.run(ids), [gradient(tf.constant(ids)).numpy()])
+
+
+@pytest.mark.parametrize("module", OPS_OF)
+def test_the_index_names_just_the_ops_that_have_rules(module):
+    assert set(importlib.import_module(f"tensorlet.compiler.frontend.{module}").RULES) == OPS_OF[module]

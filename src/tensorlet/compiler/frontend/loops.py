@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,7 @@ from tensorlet.compiler.frontend.counting import (
     counter_of,
     raised_to,
 )
+from tensorlet.compiler.frontend.thin_products import product_of, summed_products
 from tensorlet.compiler.frontend.values import (
     TracedList,
     UnsupportedList,
@@ -31,7 +31,6 @@ from tensorlet.compiler.symbols import (
     Unsupported,
     broadcast,
     carried,
-    in_order,
     is_compiled,
     lift,
     loop,
@@ -48,8 +47,6 @@ if TYPE_CHECKING:
 #: The most room that a list is given for turns that its loop may not make.
 _MOST_SPARE_BYTES = 1 << 30
 _MOST_REFORMS = 8
-#: A product this shallow spends most of its time on reading and writing the sum that it adds to.
-_SHALLOW = 64
 
 
 def tensor_of(part: Any) -> Symbol:
@@ -179,22 +176,23 @@ class _Loop:
             elif is_entered and self.following[at].op == "constant":
                 finals[at] = self.following[at].params
         for index, at in self._lists():
-            length, stored = self.leaves.get(at + 1), self.following.get(at)
-            if (
-                length is not None
-                and turns
-                and turns.is_exact
-                and raised_to(length, self.following[at + 1]) is not None
-            ):
-                if (greatest := self._greatest(turns, at + 1)) is not None:
+            if (length := self.leaves.get(at + 1)) is None:
+                continue
+            if raised_to(length, self.following[at + 1]) is not None:
+                if turns and turns.is_exact and (greatest := self._greatest(turns, at + 1)) is not None:
                     finals[at + 1] = np.array(greatest, np.int32)
-            # The gradient of a loop keeps, for each turn, even what is the same in all: weights and shapes.
-            elif self.counters.get(length, ())[:2] == (0, 1) and stored is not None and stored.op == "update":  # type: ignore[arg-type]
-                whole, place, item = stored.inputs
-                is_pushed = whole is self.leaves[at] and bare(place) is length and stored.params == (None, 0)
-                if is_pushed and self.number not in item.loops and not self.start[index].has_gaps:
-                    finals[at] = broadcast(reshape(item, whole.shape[1:]), whole.shape)
+            elif not self.start[index].has_gaps and (item := self._pushed_invariant(at, length)) is not None:
+                finals[at] = broadcast(reshape(item, self.leaves[at].shape[1:]), self.leaves[at].shape)
         return finals
+
+    def _pushed_invariant(self, at: int, length: Symbol) -> Symbol | None:
+        """The gradient of a loop keeps, for each turn, even what is the same in all: weights and shapes."""
+        stored, counter = self.following.get(at), self.counters.get(length)
+        if stored is None or stored.op != "update" or not counter or (counter.start, counter.step) != (0, 1):
+            return None
+        whole, place, item = stored.inputs
+        is_pushed = whole is self.leaves[at] and bare(place) is length and stored.params == (None, 0)
+        return item if is_pushed and self.number not in item.loops else None
 
     def _turn(self) -> Symbol | None:
         """The number of the turn, if a counter has it and cannot wrap."""
@@ -208,45 +206,21 @@ class _Loop:
         self.again = turn < passed - 1
         return turns._replace(most=passed)
 
-    def _sink_products(self, turns: Turns) -> dict[int, tuple[Symbol, int, int]]:
-        """A weight's gradient sums a thin product from each turn. The factors are kept, for one product afterwards.
-
-        Gives, for each such sum, its start and the positions of its factors.
-        """
-        roots = [lift(self.again), *self.following.values(), *self.checks]
-        uses = Counter(
-            [source for symbol in in_order(roots, lambda x: bool(x.loops)) for source in symbol.inputs]
-            + roots
-        )
-        turn = self._turn()
-        kept: dict[Symbol, int] = {}
-        sunk = {}
-        for at, total in list(self.following.items()):
-            leaf = self.leaves[at]
-            term = bare(total.inputs[total.inputs[0] is leaf]) if total.op == "add" else total
-            is_sum = (
-                total.op == "add" and any(x is leaf for x in total.inputs) and uses[leaf] == uses[total] == 1
-            )
-            if turn is None or not is_sum or term.op != "product" or term.size != leaf.size or uses[term] > 1:
-                continue
-            batch, rows, depth = term.params[:3]
-            factors = (
-                reshape(term.inputs[0], (batch * rows, depth)).mT,
-                reshape(term.inputs[1], (batch * depth, -1)),
-            )
-            if (
-                batch > 1
-                or depth >= _SHALLOW
-                or turns.most * sum(x.size for x in factors) * 16 > _MOST_SPARE_BYTES
-            ):
-                continue
-            for factor in (x for x in factors if x not in kept):
-                kept[factor] = place = len(self.before) + len(kept)
+    def _keep_factors(self, turns: Turns | None) -> dict[int, list[int]]:
+        """For each sum of thin products, the positions at which its factors from all the turns are carried."""
+        if not (turns and turns.is_exact) or (turn := self._turn()) is None:
+            return {}
+        carries = {at: (self.leaves[at], following) for at, following in self.following.items()}
+        places: dict[Symbol, int] = {}
+        sums = {}
+        for at, *factors in summed_products(carries, [lift(self.again), *self.checks], turns.most):
+            for factor in (x for x in factors if x not in places):
+                places[factor] = place = len(self.before) + len(places)
                 self.initial[place] = whole = undefined(broadcast(factor, (turns.most, *factor.shape)))
                 self.leaves[place] = carried(self.number, place, whole)
                 self.following[place] = update(self.leaves[place], reshape(turn, 1), factor)
-            sunk[at] = self.initial[at], kept[factors[0]], kept[factors[1]]
-        return sunk
+            sums[at] = [places[factor] for factor in factors]
+        return sums
 
     def run(self) -> list[Any]:
         if _is_false(self.enter):
@@ -273,7 +247,7 @@ class _Loop:
 
     def _emit(self, turns: Turns | None, passed: dict[Symbol, int | None]) -> list[Any]:
         checks = [check for check, count in passed.items() if not turns or (count or 0) < turns.most]
-        sunk = self._sink_products(turns) if turns and turns.is_exact else {}
+        sums = self._keep_factors(turns)
         # Counters that go in step are one.
         firsts = {counter: leaf for leaf, counter in reversed(self.counters.items())}
         twins = {
@@ -286,9 +260,8 @@ class _Loop:
         if checks or turns is None:
             self.tracer.xp.checks.append(symbol)
         finals = {at: result(symbol, twins.get(x, x).params[1], x) for at, x in self.leaves.items()}
-        for at, (start, *places) in sunk.items():
-            left, right = (reshape(finals[place], (-1, finals[place].shape[-1])) for place in places)
-            finals[at] = start + reshape(left.mT @ right, start.shape)
+        for at, (left, right) in sums.items():
+            finals[at] = self.initial[at] + reshape(product_of(finals[left], finals[right]), finals[at].shape)
         finals |= self._known_finals(turns)
         return self._install(with_parts(self.start, [finals.get(*item) for item in enumerate(self.before)]))
 

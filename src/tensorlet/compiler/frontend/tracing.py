@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler.frontend import branches, draws, lists, loops, slices, stand_ins
 from tensorlet.compiler.frontend.namespace import Namespace
 from tensorlet.compiler.frontend.values import (
     ListOutline,
@@ -22,6 +22,7 @@ from tensorlet.compiler.frontend.values import (
     UnsupportedList,
 )
 from tensorlet.compiler.recipes import known_value
+from tensorlet.compiler.special_ops import MODULE_OF
 from tensorlet.compiler.symbols import Symbol, Unsupported, astype, constant, in_order, is_compiled, lift
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import QUIET, box
@@ -35,7 +36,10 @@ from tensorlet.graph.stacking import PaddedStack
 _SMALL = 1024
 #: An input up to this size can be part of what a program is made for.
 _STEERING = 16
-_CONTROL_FLOW: dict[str, Any] = loops.RULES | branches.RULES
+
+
+def _module_of(name: str) -> Any:
+    return importlib.import_module(f"{__package__}.{MODULE_OF[name]}")
 
 
 class Trace(NamedTuple):
@@ -97,26 +101,19 @@ class Tracer:
         raise NeedsValues({leaf.params for leaf in leaves})
 
     def _run_kernel(self, bound: Bound, values: list[Any]) -> list[Any]:
-        kernel, rule = bound.kernel(self.xp), slices.RULES.get(bound.op.name)
+        kernel, name = bound.kernel(self.xp), bound.op.name
         is_static = [item.name in bound.op.static for item in bound.input_arguments]
         arguments = [
             constant(x) if not static and type(x) is np.ndarray and is_compiled(x.dtype) else x
             for static, x in zip(is_static, values)
         ]
-        moves = rule and any(isinstance(x, Symbol) for x in itertools.compress(values, is_static))
-        if rule and moves and (results := rule(self, bound.attrs, kernel, *arguments)):
+        moves = MODULE_OF.get(name) == "slices" and Symbol in map(type, itertools.compress(values, is_static))
+        if moves and (results := _module_of(name).RULES[name](self, bound.attrs, kernel, *arguments)):
             return results
         return kernel(*(self.known(x) if static else x for static, x in zip(is_static, arguments)))
 
     def _apply_kernel(self, instruction: Instruction, values: list[Any]) -> list[Any]:
         bound, op = instruction.bound, instruction.bound.op
-        if op.name in draws.RULES:
-            return [
-                _settled(QUIET.copy().run(draws.draw, self, instruction, *values), bound.output_dtypes[0])
-            ]
-        if op.name in stand_ins.RULES and (op.state or any(isinstance(value, Symbol) for value in values)):
-            results = QUIET.copy().run(stand_ins.RULES[op.name], self, bound, *values)
-            return list(map(_settled, results, bound.output_dtypes))
         if op.name == "FakeParam":
             [filler] = bound.run([])
             return [self._fillers.setdefault(id(filler), filler)]
@@ -141,21 +138,23 @@ class Tracer:
         return [_settled(result, dtype) for result, dtype in zip(results, bound.output_dtypes)]
 
     def _apply(self, instruction: Instruction, values: list[Any]) -> list[Any]:
-        name, attrs = instruction.bound.op.name, instruction.bound.attrs
-        if name in _CONTROL_FLOW:
-            return _CONTROL_FLOW[name](self, attrs, *values)
-        if dtypes.variant not in (*instruction.bound.input_dtypes, *instruction.bound.output_dtypes):
+        bound, name = instruction.bound, instruction.bound.op.name
+        kind = MODULE_OF.get(name)
+        if kind in ("loops", "branches"):
+            return _module_of(name).RULES[name](self, bound.attrs, *values)
+        if dtypes.variant in (*bound.input_dtypes, *bound.output_dtypes):
+            if kind != "lists":
+                raise UnsupportedList(f"{name} on a list")
+            lists = _module_of(name)
+            rule = lists.padded_stack if isinstance(bound, PaddedStack) else lists.RULES[name]
+            results = rule(self, bound.attrs, *values)
+        elif kind == "draws":
+            results = QUIET.copy().run(_module_of(name).draw, self, instruction, *values)
+        elif kind == "stand_ins" and (bound.state or Symbol in map(type, values)):
+            results = QUIET.copy().run(_module_of(name).RULES[name], self, bound, *values)
+        else:
             return self._apply_kernel(instruction, values)
-        if name not in lists.RULES:
-            raise UnsupportedList(f"{name} on a list")
-        rule = lists.padded_stack if isinstance(instruction.bound, PaddedStack) else lists.RULES[name]
-        results = rule(self, attrs, *values)
-        return [
-            _settled(x, dtype)
-            for x, dtype in zip(
-                results if type(results) is list else [results], instruction.bound.output_dtypes
-            )
-        ]
+        return list(map(_settled, results if type(results) is list else [results], bound.output_dtypes))
 
     def run(self, listing: Listing, arguments: Sequence[Any]) -> list[Any]:
         known = {slot: self.stand_in(array) for slot, array in listing.constants.items()}

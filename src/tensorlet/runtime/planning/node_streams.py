@@ -7,19 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.compiler.special_ops import DRAWS
 from tensorlet.core import dtypes
 from tensorlet.core.resources import VariableState
 from tensorlet.core.sites import Scope, Site
 from tensorlet.graph.function import Function
 from tensorlet.graph.listing import Instruction, Listing, listing_of
 
-#: The random ops that are compiled inside loops and branches, each with the attribute that tells its streams apart.
-DRAWS = {
-    "RandomUniform": "dtype",
-    "RandomStandardNormal": "dtype",
-    "RandomUniformInt": "Tout",
-    "Multinomial": "T",
-}
 _NO_LOCK: Any = SimpleNamespace(acquire=lambda blocking=True: True, release=lambda: None)
 
 

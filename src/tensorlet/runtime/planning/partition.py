@@ -6,23 +6,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from tensorlet.compiler.special_ops import MODULE_OF
 from tensorlet.core import dtypes, limits
 from tensorlet.core.binding import Bound
 from tensorlet.graph.function import Function
 from tensorlet.graph.listing import Instruction, Listing, listing_of
-from tensorlet.runtime.planning.node_streams import DRAWS
 
 _SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorListLength"})
-_CONTROL_FLOW = frozenset({"While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase"})
-_LIST_VERBS = """
-    Reserve FromTensor GetItem SetItem PushBack PopBack Stack Gather ScatterIntoExistingList Length ElementShape
-    ConcatV2 Resize
-"""
-_LIST_OPS = frozenset(
-    {"EmptyTensorList", "AddN", "ZerosLike", *(f"TensorList{verb}" for verb in _LIST_VERBS.split())}
-)
-#: The starts of the names of ops that the compiler has stand-ins for.
-_STOOD_IN_FOR = ("TopKV2", "ResourceScatter", "ResourceStridedSliceAssign", "TensorStridedSliceUpdate")
 #: What the gradient of a loop does with a list of lists.
 _NESTED_LIST_OPS = frozenset({"EmptyTensorList", "TensorListPushBack", "TensorListGetItem"})
 COMPILED_DTYPES = frozenset(d for d in dtypes.ALL if d.kind in ("int", "uint", "bool", "float", "resource"))
@@ -76,14 +66,14 @@ def _classify(listing: Listing, refused: Refused, is_body: bool = False) -> tupl
     )
     traceable = []
     for instruction in listing.instructions:
-        bound, op = instruction.bound, instruction.bound.op
+        bound, op, kind = instruction.bound, instruction.bound.op, MODULE_OF.get(instruction.bound.op.name)
         foldable = not (bound.state or bound.functions or op.wants_site or touches_lists(bound))
         suits_body = foldable and is_body and all(dtype.is_integer for dtype in bound.input_dtypes)
-        suits_body |= is_body and (op.name.startswith(_STOOD_IN_FOR) or op.name in DRAWS)
+        suits_body |= is_body and kind in ("stand_ins", "draws")
         foldable = foldable and all(slot in early for slot in instruction.inputs)
-        if op.name in _CONTROL_FLOW:
+        if kind in ("loops", "branches"):
             able = _depth(bound) <= limits.COMPILED_DEPTH
-        elif op.name in _LIST_OPS and touches_lists(bound):
+        elif kind == "lists" and touches_lists(bound):
             held = bound.attrs.get("element_dtype", dtypes.int32)
             able = held in COMPILED_DTYPES or (held is dtypes.variant and op.name in _NESTED_LIST_OPS)
         else:
