@@ -5,6 +5,7 @@ import pytest
 from compiling import assert_close, changed_settings, check_compiled, labels, plan_for, programs
 
 import tensorlet as tf
+from tensorlet.core.registry import raw
 
 generator = np.random.default_rng(0)
 
@@ -416,3 +417,17 @@ def test_the_gradient_of_control_flow_with_sizes_unknown(function):
         return tape.gradient(y, sources)
 
     check_compiled(gradients, rand(4, 3), rand(3, 3), tolerance=1e-4)
+
+
+def test_an_element_that_a_gradient_unsets_reads_as_zeros():
+    def unset(x):
+        x = tf.ensure_shape(x, [3, 2])
+        items = raw.TensorListFromTensor(x, [2])
+        lists = [
+            raw.TensorListSetItem(items, 1, x[0], _unsets=True),
+            raw.TensorListScatterIntoExistingList(items, x, [0, 1, 2], _unsets=True),
+        ]
+        return [raw.TensorListStack(each, [2], element_dtype=tf.float32) for each in lists]
+
+    one, every = check_compiled(unset, x := rand(3, 2)).run(x)
+    assert_close([one, every], [x * np.float32([[1], [0], [1]]), 0 * x])

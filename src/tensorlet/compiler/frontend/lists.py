@@ -165,8 +165,16 @@ def _push_back(tracer: Tracer, attrs: dict[str, Any], held: Any, item: Any) -> T
     return _appended(tracer, held, item)
 
 
+def _written(attrs: dict[str, Any], value: Any) -> Any:
+    """A gradient unsets what was overwritten, and in a buffer an unset element is zeros."""
+    if not attrs["_unsets"]:
+        return value
+    _demand(is_compiled(value.dtype), "a list of lists")
+    return full(value.shape, 0, value.dtype)
+
+
 def _set_item(tracer: Tracer, attrs: dict[str, Any], held: Any, index: Any, item: Any) -> TracedList:
-    length = _checked(held, attrs).length
+    length, item = _checked(held, attrs).length, _written(attrs, item)
     if attrs["resize_if_index_out_of_bounds"]:
         if are_same(index, length):
             return _appended(tracer, held, item)
@@ -252,7 +260,7 @@ def _gather(tracer: Tracer, attrs: dict[str, Any], held: Any, indices: Any, elem
 def _scatter_into(tracer: Tracer, attrs: dict[str, Any], held: Any, tensor: Any, indices: Any) -> TracedList:
     _demand_every(tracer, _checked(held, attrs), indices)
     _demand(tensor.shape[:1] == (held.known_length,) and len(tensor), "a part of a list")
-    return _with_items(held._replace(items=lift(tensor), is_shaped=np.array(True)), None)
+    return _with_items(held._replace(items=lift(_written(attrs, tensor)), is_shaped=np.array(True)), None)
 
 
 def _unset(held: Any) -> Any:
